@@ -1,0 +1,99 @@
+"""Why an image was not judged: a fixed code for queries, and words for people."""
+
+from enum import StrEnum
+from typing import Literal, Self
+
+Status = Literal["error", "ungradable"]
+
+
+class Reason(StrEnum):
+    """The values of the `reason` column. A code never changes its meaning."""
+
+    status: Status
+    detail: str
+
+    def __new__(cls, code: str, status: Status = "error", detail: str = "") -> Self:
+        reason = str.__new__(cls, code)
+        reason._value_ = code
+        reason.status = status
+        reason.detail = detail
+        return reason
+
+    # Read, but not fit to judge.
+    NOT_FUNDUS = (
+        "not_fundus",
+        "ungradable",
+        "This is not a color photograph of the retina. Check what was exported, or take it again.",
+    )
+    MONOCHROME = (
+        "monochrome",
+        "ungradable",
+        "The picture has no color (red-free, infrared or angiography). Take a color photograph.",
+    )
+    TOO_SMALL = (
+        "too_small",
+        "ungradable",
+        "The retina has too few pixels to show small lesions. Export it at the camera's full size.",
+    )
+    TOO_DARK = (
+        "too_dark",
+        "ungradable",
+        "Too dark. Raise the flash or let the pupil widen, and take it again.",
+    )
+    OVEREXPOSED = (
+        "overexposed",
+        "ungradable",
+        "Overexposed. Lower the flash, and take it again.",
+    )
+    BLURRED = (
+        "blurred",
+        "ungradable",
+        "Blurred or hazy. Clean the lens, focus and take it again. "
+        "If it stays hazy, the eye needs an examination.",
+    )
+    TOO_LITTLE_RETINA = (
+        "too_little_retina",
+        "ungradable",
+        "Too much of the retina is hidden. Lift the eyelid, center the pupil and take it again.",
+    )
+
+    # Not read.
+    EMPTY = ("empty", "error", "The file is empty. Copy or export it again.")
+    TRUNCATED = (
+        "truncated",
+        "error",
+        "The file ends before its picture does. Copy or export it again.",
+    )
+    CORRUPT = ("corrupt", "error", "The picture's data is damaged. Copy or export it again.")
+    NOT_AN_IMAGE = (
+        "not_an_image",
+        "error",
+        "The file holds no picture in a known format. Check what was exported.",
+    )
+    UNSUPPORTED_FORMAT = (
+        "unsupported_format",
+        "error",
+        "This kind of picture is not read. Export it as JPEG, PNG or TIFF.",
+    )
+    MULTIPLE_FRAMES = (
+        "multiple_frames",
+        "error",
+        "The file holds several pictures. Export each photograph to a file of its own.",
+    )
+    TOO_LARGE = (
+        "too_large",
+        "error",
+        "The file is far larger than any fundus camera's. Export the photograph alone.",
+    )
+
+
+class Unfit(Exception):
+    """An image cannot be judged. It becomes that image's row, and never stops a run."""
+
+    def __init__(self, reason: Reason, detail: str | None = None) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail or reason.detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
