@@ -1,0 +1,37 @@
+"""Finds diabetic retinopathy in archives of retinal photographs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from screening.errors import ScreeningError, UsageError
+
+if TYPE_CHECKING:
+    from screening.findings.findings import Findings
+    from screening.findings.screen_image import screen_image
+    from screening.job.archive import IncompleteRun, screen_archive
+    from screening.results.runs import Run
+else:
+    # Loaded on first use, so that `import screening` costs neither PyTorch nor Arrow.
+    _HOMES = {
+        "Findings": "screening.findings.findings",
+        "IncompleteRun": "screening.job.archive",
+        "Run": "screening.results.runs",
+        "screen_archive": "screening.job.archive",
+        "screen_image": "screening.findings.screen_image",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+
+__all__ = [
+    "Findings",
+    "IncompleteRun",
+    "Run",
+    "ScreeningError",
+    "UsageError",
+    "screen_archive",
+    "screen_image",
+]

@@ -86,6 +86,25 @@ class Reason(StrEnum):
         "The file is far larger than any fundus camera's. Export the photograph alone.",
     )
 
+    # Not delivered by storage, or not survived.
+    MISSING = ("missing", "error", "There is no such file. Each run looks for it again.")
+    NO_PERMISSION = (
+        "no_permission",
+        "error",
+        "The job may not read this file. Grant it access; each run tries again.",
+    )
+    UNREACHABLE = ("unreachable", "error", "Storage failed to deliver it. Each run tries again.")
+    ARCHIVED = (
+        "archived",
+        "error",
+        "The object is in cold storage. Restore it, and the next run screens it.",
+    )
+    CRASHED = (
+        "crashed",
+        "error",
+        "Screening this file broke the program. Export it again, or try it with --rescreen.",
+    )
+
 
 class Unfit(Exception):
     """An image cannot be judged. It becomes that image's row, and never stops a run."""

@@ -1,0 +1,1 @@
+"""One run over an archive: plan, screen, record."""

@@ -1,0 +1,173 @@
+"""Wires the stages into a Ray Dataset, and carries on when workers or nodes die."""
+
+import logging
+import os
+import pickle
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.data import ActorPoolStrategy, TaskPoolStrategy
+from ray.data.exceptions import ExecutionTimeoutError
+
+from screening.errors import ScreeningError
+from screening.job.fused import FusedWorker
+from screening.job.resources import Resources, choose_resources, cluster_resources
+from screening.job.rows import Screened
+from screening.job.split import BatchPredictor, describe_batch, prepare_batch
+from screening.job.tasks import Batch
+from screening.network.model import Model
+from screening.results.runs import Settings
+
+WAVE_BATCHES, WAVE_BATCHES_PER_CPU = 4000, 500
+"""One Dataset takes the larger of these: memory stays flat, and actors restart only rarely."""
+FRUITLESS_WAVES = 4
+PAUSE_SECONDS = 2
+"""Times the number of fruitless waves. Ray takes a while to notice that a node has gone."""
+STALL_SECONDS = 15 * 60
+"""Long enough for an autoscaler to bring a node and pull its image."""
+
+NO_RETRIES = {"max_restarts": 0, "max_task_retries": 0}
+"""Ray would hold a dead node's batches until its actors found room again, which may be never."""
+
+
+def screen_with_ray(
+    batches: Iterator[Batch],
+    model: Model,
+    run_id: str,
+    settings: Settings,
+    note: Callable[[str], None],
+) -> Generator[Screened]:
+    """Each batch comes back exactly once. After a death, a new wave takes over what is left."""
+    _configure()
+    resources = choose_resources(settings, *cluster_resources())
+    note(f"Ray has started, with {resources}.")
+    waiting: dict[str, Batch] = {}
+    fruitless = 0
+    while True:
+        room = max(WAVE_BATCHES, WAVE_BATCHES_PER_CPU * resources.cpus) - len(waiting)
+        waiting |= {batch[0].path: batch for batch in islice(batches, max(room, 0))}
+        if not waiting:
+            return
+        try:
+            dataset = _wire(list(waiting.values()), model, run_id, resources)
+            for screened in _results(dataset):
+                if waiting.pop(screened.rows["path"][0].as_py(), None):
+                    fruitless = 0
+                    yield screened
+        except ExecutionTimeoutError as error:
+            raise ScreeningError(
+                f"Ray has made no progress for a long time. Does it have {resources} free?"
+            ) from error
+        except (ray.exceptions.RayError, ray.data.exceptions.SystemException) as error:
+            fruitless += 1
+            why = str(error).strip().rpartition("\n")[2]
+            if fruitless == FRUITLESS_WAVES:
+                raise ScreeningError(f"Ray's workers keep failing: {why}") from error
+            note("A worker was lost. The others take over its files.")
+            time.sleep(PAUSE_SECONDS * (fruitless - 1))
+        now, most = cluster_resources()
+        resources = Resources(
+            min(settings.cpus or max(now.cpus, 1), max(most.cpus, 1)),
+            now.gpus if settings.gpus is None else min(settings.gpus, most.gpus),
+        )
+
+
+def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) -> ray.data.Dataset:
+    dataset = ray.data.from_blocks([_pack(batch) for batch in wave])
+    whole_blocks: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+    if not resources.gpus:
+        # No task runs beside these actors, so they may take every core.
+        return dataset.map_batches(
+            ScreenOnCpu,
+            fn_constructor_args=(model, run_id),
+            compute=_pool(min(resources.cpus, len(wave)), enable_true_multi_threading=True),
+            num_cpus=1,
+            **NO_RETRIES,
+            **whole_blocks,
+        )
+    tasks = {"compute": TaskPoolStrategy(resources.cpus), "num_cpus": 1, "max_retries": 3}
+    return (
+        dataset.map_batches(prepare_on_cpu, fn_args=(model,), **tasks, **whole_blocks)
+        .map_batches(
+            PredictOnGpu,
+            fn_constructor_args=(model,),
+            compute=_pool(min(resources.gpus, len(wave))),
+            num_gpus=1,
+            num_cpus=0,  # Or a node with as many GPUs as cores would starve the tasks.
+            **NO_RETRIES,
+            **whole_blocks,
+        )
+        .map_batches(describe_on_cpu, fn_args=(model, run_id), **tasks, **whole_blocks)
+    )
+
+
+def _pool(size: int, **options: Any) -> ActorPoolStrategy:
+    """Two batches for each actor: one at work, one arriving. One actor is enough to begin."""
+    return ActorPoolStrategy(
+        min_size=1,
+        initial_size=size,
+        max_size=size,
+        max_concurrent_calls_per_actor=2,
+        max_tasks_in_flight_per_actor=2,
+        **options,
+    )
+
+
+class ScreenOnCpu:
+    def __init__(self, model: Model, run_id: str) -> None:
+        self._worker = FusedWorker(model, run_id)
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return _pack(*map(self._worker, _unpack(block)))
+
+
+class PredictOnGpu:
+    def __init__(self, model: Model) -> None:
+        self._predictor = BatchPredictor(model)
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return _pack(*map(self._predictor, _unpack(block)))
+
+
+def prepare_on_cpu(block: pa.Table, model: Model) -> pa.Table:
+    return _pack(*(prepare_batch(batch, model) for batch in _unpack(block)))
+
+
+def describe_on_cpu(block: pa.Table, model: Model, run_id: str) -> pa.Table:
+    return _pack(*(describe_batch(work, model, run_id) for work in _unpack(block)))
+
+
+def _pack(*values: object) -> pa.Table:
+    """A row is a whole batch, so Ray never splits one, nor converts its images and types."""
+    return pa.table({"batch": pa.array([pickle.dumps(v) for v in values], pa.large_binary())})
+
+
+def _unpack(block: pa.Table) -> Iterable[Any]:
+    return (pickle.loads(cell.as_buffer()) for cell in block["batch"])
+
+
+def _results(dataset: ray.data.Dataset) -> Iterator[Screened]:
+    for bundle in dataset.iter_internal_ref_bundles():
+        for block in ray.get(list(bundle.block_refs)):
+            yield from _unpack(block)
+
+
+def _configure() -> None:
+    # Ray has no other way yet to pass `max_restarts` to an actor pool.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    context.issue_detectors_config.detectors = []  # They ask the state API, which may be off.
+    if "RAY_DATA_EXECUTION_NO_PROGRESS_TIMEOUT_S" not in os.environ:
+        context.execution_no_progress_timeout_s = STALL_SECONDS
+    # Its log file keeps everything. On the console a failure is one line of ours.
+    for handler in logging.getLogger("ray.data").handlers:
+        if handler.name == "console":
+            handler.setLevel(logging.CRITICAL)

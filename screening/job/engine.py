@@ -1,0 +1,57 @@
+"""Decides where the work runs: on Ray, or right here when Ray would not repay its start."""
+
+import os
+from collections.abc import Callable, Generator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from screening.cluster.session import is_submitted_job, ray_session
+from screening.errors import UsageError
+from screening.job.fused import FusedWorker
+from screening.job.rows import Screened
+from screening.job.tasks import batches
+from screening.network.model import Model
+from screening.results.runs import Settings
+
+SMALL_RUN_FILES = 100
+"""Ray takes about as long to start as one process takes for this many photographs."""
+SMALL_RUN_THREADS = 8
+"""One image's convolutions gain little from more."""
+PROBED_FILES = 5
+RAY_WORKING_COPY = "/runtime_resources/working_dir_files/"
+
+
+def check_outlives_job(role: str, location: str) -> None:
+    if RAY_WORKING_COPY in location:
+        raise UsageError(
+            f"The {role} is inside Ray's temporary copy of the working directory, which vanishes "
+            "with the job. Give an absolute path or an s3:// URL."
+        )
+
+
+def screen_tasks(
+    tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
+) -> Generator[Screened]:
+    to_read = tasks["path"].filter(pc.is_null(tasks["fault"]))
+    on_cluster = bool(settings.address) or is_submitted_job()
+    wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
+    if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
+        threads = settings.cpus or min(_usable_cpus(), SMALL_RUN_THREADS)
+        yield from FusedWorker(model, run_id, threads).stream(batches(tasks))
+        return
+
+    with ray_session(settings.address, settings.cpus, lean=True):
+        from screening.job.dataset import screen_with_ray
+        from screening.job.resources import check_workers_can_read
+
+        if on_cluster:
+            # Files that failed before prove nothing about a node.
+            fresh = tasks.filter(pc.field("fault").is_null() & pc.field("replaces").is_null())
+            step = max(len(fresh) // PROBED_FILES, 1)
+            check_workers_can_read(fresh["path"][::step][:PROBED_FILES].to_pylist())
+        yield from screen_with_ray(batches(tasks), model, run_id, settings, note)
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,43 @@
+"""One file to screen, and the batches in which files travel."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import NamedTuple
+
+import pyarrow as pa
+
+BATCH_FILES = 8
+"""About a second of work: little to lose to a kill, and enough to hide Ray's cost for a batch."""
+BATCH_BYTES = 64 * 2**20
+CHUNK_ROWS = 4096
+
+
+class Task(NamedTuple):
+    path: str
+    size: int | None
+    version: str | None
+    """From the listing, so never newer than the bytes: a later change shows in the next run."""
+    fault: str | None
+    patient_id: str | None
+    eye: str | None
+    taken_on: date | None
+    extra: list[tuple[str, str | None]] | None
+    replaces: datetime | None
+    cause: str
+
+
+Batch = list[Task]
+
+
+def batches(tasks: pa.Table) -> Iterator[Batch]:
+    batch: Batch = []
+    size = 0
+    for chunk in tasks.to_batches(CHUNK_ROWS):
+        for row in chunk.to_pylist():
+            batch.append(task := Task(**row))
+            size += task.size or 0
+            if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,1 @@
+"""The results folder, and the commits that keep it whole."""

@@ -1,0 +1,61 @@
+"""The files of one results folder, by their names within it."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from screening.errors import ScreeningError
+from screening.results import layout
+from screening.storage.locations import join
+from screening.storage.store import Store, read_if_present
+
+
+class Directory:
+    def __init__(self, store: Store, location: str) -> None:
+        self.store = store
+        self.location = location
+
+    def path(self, name: str) -> str:
+        return join(self.location, name)
+
+    def names(self, subfolder: str, suffix: str = "") -> list[str]:
+        """Sorted. Hidden files are a file manager's or a copying tool's."""
+        names = self.store.names(self.path(subfolder))
+        return [name for name in names if name.endswith(suffix) and not name.startswith(".")]
+
+    def read(self, name: str) -> bytes | None:
+        return read_if_present(self.store, self.path(name))
+
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.parse_table(name, self.store.read(self.path(name)), columns)
+
+    def parse_table(self, name: str, data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+        try:
+            table = pq.ParquetFile(pa.BufferReader(data)).read(columns)
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(name) from error
+        return table.replace_schema_metadata()
+
+    def write(self, name: str, data: bytes) -> None:
+        self.store.write(self.path(name), data, self.path(layout.STAGING))
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Write a file unless it exists. True if it now holds these bytes."""
+        self.store.create(self.path(name), data, self.path(layout.STAGING))
+        return self.read(name) == data
+
+    def move_once(self, source: str, target: str) -> None:
+        self.store.move_once(self.path(source), self.path(target))
+
+    def delete(self, name: str) -> None:
+        self.store.delete(self.path(name))
+
+    def damaged(self, name: str) -> ScreeningError:
+        return ScreeningError(f"{self.path(name)} is damaged. Restore it from a backup.")
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())

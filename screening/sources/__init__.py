@@ -1,0 +1,1 @@
+"""Which files a run covers, and whose eyes they show."""

@@ -1,0 +1,168 @@
+"""Lists a source: a folder, a file, a glob, an S3 prefix or a manifest."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from screening.columns import image_schema
+from screening.errors import UsageError
+from screening.reasons import Reason
+from screening.results import layout
+from screening.sources.globs import Glob
+from screening.sources.identity import Identity
+from screening.sources.manifest import MANIFEST_SUFFIXES, read_manifest
+from screening.sources.name_pattern import NamePattern
+from screening.sources.skipped import is_skipped_file, is_skipped_folder
+from screening.storage.locations import is_s3, join, locate, name_of, parent, unescape
+from screening.storage.store import StorageError, StoredFile
+from screening.storage.stores import Stores
+
+SCHEMA = pa.schema(
+    [
+        ("path", pa.string()),
+        ("size", pa.int64()),
+        ("version", pa.string()),
+        ("modified", pa.float64()),
+        ("fault", pa.string()),
+        *(image_schema([]).field(name) for name in Identity._fields),
+    ]
+)
+"""The fields of `StoredFile`, then those of `Identity`."""
+
+CHUNK_FILES = 50_000
+"""A million files are held as Arrow, and never all at once as Python objects."""
+
+
+@dataclass
+class Listing:
+    source: str
+    files: pa.Table = field(default_factory=SCHEMA.empty_table)
+    skipped: int = 0
+    """Files and folders whose names say that they hold no photograph."""
+    unmatched: int = 0
+    """Files whose names do not fit the name pattern."""
+    unlisted: list[str] = field(default_factory=list)
+    """Folders that storage would not list."""
+
+
+def list_source(
+    source: str | os.PathLike[str],
+    *,
+    keep: Sequence[str] = (),
+    name_pattern: str | None = None,
+    allow_empty: bool = False,
+) -> Listing:
+    lister = _Lister(locate(source), NamePattern(name_pattern) if name_pattern else None)
+    listing = lister.list(list(dict.fromkeys(keep)))
+    faults = listing.files["fault"]
+    if pc.all(pc.is_in(faults, pa.array([Reason.MISSING.value])), min_count=0).as_py():
+        if listing.unlisted:
+            raise StorageError(f"Cannot list {listing.unlisted[0]}. Check its permissions.")
+        if not allow_empty:
+            raise UsageError(_nothing_found(listing))
+    return listing
+
+
+def _nothing_found(listing: Listing) -> str:
+    if len(listing.files):
+        first = listing.files["path"][0].as_py()
+        problem = f"None of the files in {listing.source} exists, such as {first}"
+    else:
+        problem = f"There are no images in {listing.source}"
+    return f"{problem}. Check the path and that its share is mounted, or pass --allow-empty."
+
+
+class _Lister:
+    def __init__(self, source: str, pattern: NamePattern | None) -> None:
+        self._listing = Listing(source)
+        self._pattern = pattern
+        self._stores = Stores()
+        self._results_folders: list[str] = []
+        self._given: dict[str, Identity] = {}
+
+    def list(self, keep: Sequence[str]) -> Listing:
+        rows = ((*file, *self._identity(file.path)) for file in self._files(keep))
+        chunks = [SCHEMA.empty_table()]
+        while chunk := list(islice(rows, CHUNK_FILES)):
+            chunks.append(pa.table(list(zip(*chunk, strict=True)), schema=SCHEMA))
+        files = pa.concat_tables(chunks)
+        for folder in self._results_folders:
+            for name in layout.SUBFOLDERS:
+                ours = pc.starts_with(files["path"], join(folder, f"{name}/"))
+                files = files.filter(pc.invert(ours))
+        self._listing.files = files
+        return self._listing
+
+    def _files(self, keep: Sequence[str]) -> Iterator[StoredFile]:
+        source = self._listing.source
+        (file,) = self._stores.of(source).find([source])
+        is_file = file.fault is not Reason.MISSING
+        if source.lower().endswith(MANIFEST_SUFFIXES) and not Glob.parse(name_of(source)):
+            return self._manifest(source, keep)
+        if keep:
+            raise UsageError("--keep names columns of a manifest, but the source is not one.")
+        if is_file and is_skipped_file(source):
+            raise UsageError(f"{source} is neither a photograph nor a CSV or Parquet manifest.")
+        return iter([file]) if is_file else self._folder_or_glob(source)
+
+    def _manifest(self, source: str, keep: Sequence[str]) -> Iterator[StoredFile]:
+        try:
+            self._given = read_manifest(source, self._stores.read(source), keep)
+        except StorageError as error:
+            if error.reason is Reason.MISSING:
+                raise UsageError(f"There is no manifest {source}. Check the path.") from None
+            raise
+        for _, group in groupby(sorted(self._given), is_s3):
+            paths = list(group)
+            yield from self._stores.of(paths[0]).find(paths)
+
+    def _folder_or_glob(self, source: str) -> Iterator[StoredFile]:
+        # A folder may have brackets in its name, so what exists is taken literally.
+        exists = False
+        if is_s3(source) or os.path.isdir(unescape(source)):
+            exists = not is_s3(source)
+            for file in self._walk(source, None):
+                exists = True
+                yield file
+        if exists:
+            return
+        if glob := Glob.parse(source):
+            yield from self._walk(glob.root, glob)
+        elif not is_s3(source):
+            raise UsageError(f"There is no {source}. Check the path and that its share is mounted.")
+
+    def _walk(self, root: str, glob: Glob | None) -> Iterator[StoredFile]:
+        def enter(folder: str) -> bool:
+            if glob and not glob.may_hold_matches(folder):
+                return False
+            self._listing.skipped += is_skipped_folder(folder)
+            return not is_skipped_folder(folder)
+
+        for file in self._stores.of(root).walk(root, enter):
+            if file.path.endswith("/"):
+                if file.fault is Reason.MISSING:
+                    raise UsageError(f"There is no folder {root}. Check the path.")
+                self._listing.unlisted.append(file.path)
+            elif name_of(file.path) == layout.STATE:
+                self._results_folders.append(parent(file.path))
+            elif glob is None or glob.matches(file.path):
+                if is_skipped_file(file.path):
+                    self._listing.skipped += 1
+                else:
+                    yield file
+
+    def _identity(self, path: str) -> Identity:
+        given = self._given.pop(path, _NOBODY)
+        if self._pattern is None:
+            return given
+        if (named := self._pattern.identify(path)) is None:
+            self._listing.unmatched += 1
+            return given
+        return Identity._make(first or second for first, second in zip(given, named, strict=True))
+
+
+_NOBODY = Identity()

@@ -1,0 +1,147 @@
+"""A cohort manifest: a table of files, with who and when, in CSV or Parquet."""
+
+import csv
+import io
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from screening.errors import UsageError
+from screening.sources.identity import Identity, parse_day, parse_eye
+from screening.storage.locations import (
+    ESCAPE,
+    S3_SCHEME,
+    escape,
+    is_s3,
+    join,
+    locate,
+    parent,
+    unescape,
+)
+
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".parquet")
+KNOWN_COLUMNS = ("path", "patient_id", "eye", "taken_on")
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 30
+"""A spreadsheet may put a title and notes above the header."""
+
+Rows = Iterator[tuple[str, list[str]]]
+"""Where each row is ("line 7"), and its cells: the known columns, then the kept ones."""
+
+
+def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[str, Identity]:
+    """The identity of each listed file, by its location."""
+    read = _parquet_rows if location.lower().endswith(".parquet") else _csv_rows
+    resolve = _resolver(parent(location))
+    listed: dict[str, Identity] = {}
+    for place, (path, patient_id, eye, taken_on, *kept) in read(location, data, keep):
+        try:
+            if not path:
+                raise ValueError("the path is empty. Fill it in, or delete the row.")
+            "".join([patient_id, *kept]).encode()
+            extra = tuple(zip(keep, [cell or None for cell in kept], strict=True)) or None
+            identity = Identity(patient_id or None, parse_eye(eye), parse_day(taken_on), extra)
+            if listed.setdefault(resolve(path), identity) != identity:
+                raise ValueError(f"{path!r} is listed above with other values. Keep one row.")
+        except UnicodeError:
+            raise UsageError(f"{location}, {place}: not UTF-8. Save it as CSV UTF-8.") from None
+        except (ValueError, UsageError) as error:
+            raise UsageError(f"{location}, {place}: {error}") from None
+    return listed
+
+
+def _csv_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
+    # Bytes that are not UTF-8 do no harm in columns that nobody reads.
+    try:
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeError:
+        raise UsageError(f"{location} is not text. Save it as CSV UTF-8.") from None
+    lines = io.StringIO(text, newline="")
+    skipped, delimiter, header = _find_header(location, list(islice(lines, HEADER_WITHIN_LINES)))
+    positions = _positions(location, header, keep)
+    lines.seek(0)
+    reader = csv.reader(
+        islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells[len(header) :]):
+                raise csv.Error(f"more cells than columns. Quote any cell that holds {delimiter!r}")
+            if any(cells):
+                cells += [""] * (len(header) - len(cells))
+                picked = ["" if at is None else cells[at] for at in positions]
+                yield f"line {skipped + reader.line_num}", picked
+    except csv.Error as error:
+        raise UsageError(f"{location}, line {skipped + reader.line_num}: {error}.") from None
+
+
+def _find_header(location: str, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines, 1):
+        for delimiter in DELIMITERS:
+            try:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            except csv.Error:
+                continue
+            if "path" in map(_plain, cells):
+                return number, delimiter, cells
+    raise UsageError(f"{location} has no column 'path'. Give that name to the column of files.")
+
+
+def _parquet_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        columns = [
+            pa.nulls(len(table), pa.string()) if at is None else table[at].cast(pa.string())
+            for at in _positions(location, table.column_names, keep)
+        ]
+    except (pa.ArrowException, OSError) as error:
+        raise UsageError(f"{location} cannot be read as a manifest: {error}") from None
+    for number, cells in enumerate(zip(*(c.to_pylist() for c in columns), strict=True), 1):
+        if any(cells):
+            yield f"row {number}", [(cell or "").strip() for cell in cells]
+
+
+def _positions(location: str, header: Sequence[str], keep: Sequence[str]) -> list[int | None]:
+    names = [_plain(name) for name in header]
+    for name in ("path", *keep):
+        if _plain(name) not in names:
+            raise UsageError(f"{location} has no column {name!r}. It has: {', '.join(header)}.")
+    wanted = [_plain(name) for name in (*KNOWN_COLUMNS, *keep)]
+    if twice := [name for name in wanted if names.count(name) > 1]:
+        raise UsageError(f"{location} has two columns {twice[0]!r}. Rename one.")
+    return [names.index(name) if name in names else None for name in wanted]
+
+
+def _plain(column: str) -> str:
+    """`Patient ID`, `patient_id` and `PatientID` are one column."""
+    return re.sub(r"[\s_-]", "", column).lower()
+
+
+def _resolver(folder: str) -> Callable[[str], str]:
+    """Spell each listed path as a run over the folder would, so that both give one row."""
+    real_folder = cache(os.path.realpath)
+    inside = join(folder, "")
+
+    def resolve(path: str) -> str:
+        if "\0" in path:
+            raise ValueError("the path holds a NUL character. Save the file as CSV UTF-8.")
+        if "://" in path:
+            return locate(path)
+        path = re.sub(rf"\\(?!{ESCAPE})", "/", path)  # as Windows writes them
+        if is_s3(folder) and not path.startswith("/"):
+            return S3_SCHEME + posixpath.normpath(inside.removeprefix(S3_SCHEME) + path)
+        native = os.path.normpath(unescape(posixpath.join(folder, path)))
+        if (location := escape(native)).startswith(inside):
+            return location
+        above, name = os.path.split(native)
+        return escape(os.path.join(real_folder(above), name))
+
+    return resolve

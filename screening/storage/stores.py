@@ -1,0 +1,34 @@
+"""Picks the store for a location."""
+
+import threading
+
+from screening.storage.disk import Disk
+from screening.storage.locations import is_s3
+from screening.storage.store import Store
+
+
+def open_store(location: str) -> Store:
+    if not is_s3(location):
+        return Disk()
+    # s3fs takes half a second to import, which work on a disk need not pay.
+    from screening.storage.s3 import S3
+
+    return S3()
+
+
+class Stores:
+    """Reads files wherever they are, over one connection. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._open: dict[bool, Store] = {}
+        self._lock = threading.Lock()
+
+    def of(self, location: str) -> Store:
+        with self._lock:
+            if is_s3(location) not in self._open:
+                self._open[is_s3(location)] = open_store(location)
+            return self._open[is_s3(location)]
+
+    def read(self, location: str) -> bytes:
+        """The bytes of a row's `path`. Raises `StorageError`."""
+        return self.of(location).read(location)
