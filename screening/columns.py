@@ -33,7 +33,7 @@ IMAGE_COLUMNS = (
     Column("detail", TEXT, "The reason in words."),
     Column("width", COUNT, "Of the photograph as a viewer shows it, after EXIF orientation."),
     Column("height", COUNT, "Likewise."),
-    Column(f"{CLASS}_score", SCORE, "How sure the model is that the class is in the image, 0..1."),
+    Column(f"{CLASS}_score", SCORE, "The score of the class's strongest candidate in the image, 0..1."),
     Column(f"{CLASS}_count", COUNT, "The image's rows of that class in `lesions`."),
     Column(f"{CLASS}_area", SCORE, "Their share of the visible retina."),
     Column("dr_score", SCORE, "Probability of any retinopathy."),
@@ -59,7 +59,7 @@ LESION_COLUMNS = (
     Column("path", TEXT, "Its image's `path`."),
     Column("run_id", TEXT, "Its image's `run_id`."),
     Column("lesion_class", TEXT, "One of the model's classes."),
-    Column("score", SCORE, "Confidence, 0..1: the peak of its class's map."),
+    Column("score", SCORE, "Probability that it is a real lesion, from the peak of its class's map."),
     Column("x", pa.float32(), "Centroid, in pixels of the photograph. The top-left pixel's center is (0, 0)."),
     Column("y", pa.float32(), "Likewise, downwards."),
     Column("x_min", COUNT, "The first column of pixels of its box."),
@@ -67,7 +67,7 @@ LESION_COLUMNS = (
     Column("x_max", COUNT, "The last column."),
     Column("y_max", COUNT, "The last row."),
     Column("area", pa.float32(), "In pixels of the photograph."),
-    Column(f"{CLASS}_score", SCORE, "The peak of every class's map over this lesion."),
+    Column(f"{CLASS}_score", SCORE, "Every class's score over this lesion."),
 )  # fmt: skip
 
 

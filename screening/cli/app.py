@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from screening.cli import forget, run, status
+from screening.cli import calibrate, demo, draw, evaluate, forget, query, report, run, status, train
 from screening.errors import ScreeningError
 
 app = typer.Typer(
@@ -21,7 +21,14 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(status.status)
+app.command()(report.report)
+app.command()(draw.draw)
+app.command()(query.query)
 app.command()(forget.forget)
+app.command()(evaluate.evaluate)
+app.command()(calibrate.calibrate)
+app.command()(train.train)
+app.command()(demo.demo)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

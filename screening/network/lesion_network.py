@@ -8,9 +8,6 @@ from torch.nn import functional
 
 from screening.network.convnext import WIDTHS, ConvNeXt
 
-OUTPUT_STRIDE = 2
-"""Frame pixels to one cell of a class map."""
-
 LESION_PRIOR_LOGIT = -5.0
 """Under 1% of a retina is lesion. Starting there spares the first steps from learning it."""
 

@@ -52,7 +52,9 @@ def frame_retina(photograph: Photograph, preprocessing: Preprocessing) -> Frame 
         extent < size and pixels.shape[1] < photograph.width
     ):
         return _frame_small_retina(photograph, outline, pixels.shape[1], preprocessing)
-    return _cut(pixels, outline, (0, 0), photograph.width / pixels.shape[1], photograph, preprocessing)
+    return _cut(
+        pixels, outline, (0, 0), photograph.width / pixels.shape[1], photograph, preprocessing
+    )
 
 
 def _frame_small_retina(

@@ -43,7 +43,9 @@ class Geometry:
         size = (self.photograph_width, self.photograph_height)
         return np.asarray(cv2.warpAffine(plane, affine, size), np.float32)
 
-    def paint_on_frame(self, plane: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    def paint_on_frame(
+        self, plane: NDArray[np.uint8], width: int, height: int
+    ) -> NDArray[np.uint8]:
         """Resample a plane of the photograph to the frame, averaging what each pixel covers."""
         fine = max(1, round(self.step_x))
         x, y = self.coarser(1 / fine).to_frame(np.zeros(2))

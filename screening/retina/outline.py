@@ -68,7 +68,7 @@ def _lit(small: MatLike) -> MatLike:
     alike = (np.abs(corners - surround).max(axis=1) <= 2 * NOISE_LEVELS).sum() >= 3
     if alike and np.ptp(surround) < NEUTRAL_LEVELS and surround.max() > NOISE_LEVELS:
         differs = _differs(small, surround)
-        return differs & lit if surround.max() > NEUTRAL_LEVELS else differs
+        return cv2.bitwise_and(differs, lit) if surround.max() > NEUTRAL_LEVELS else differs
     return lit
 
 

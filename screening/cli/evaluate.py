@@ -1,0 +1,48 @@
+"""`screening evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from screening.cli.labelled import DatasetArgument, GradesOption, ModelOption, show_progress
+
+
+def evaluate(
+    dataset: DatasetArgument,
+    model: ModelOption = None,
+    grades: GradesOption = None,
+    plots: Annotated[Path, typer.Option(help="The folder for the curves.")] = Path("evaluation"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Score a model against masks or grades, with 95% intervals, and draw its curves."""
+    from screening.datasets.layouts import read_dataset
+    from screening.network.model import load_model
+
+    labelled, loaded = read_dataset(dataset, grades), load_model(model)
+
+    from screening.evaluation.evaluate import evaluate
+    from screening.findings.screener import dedicate_process
+
+    dedicate_process(threads=1)
+    result = evaluate(labelled, loaded, plots, show_progress)
+    if as_json:
+        print(json.dumps({"dataset": labelled.name, "model": loaded.label, **asdict(result)}))
+        return
+    console = Console(markup=False, highlight=False)
+    console.print(f"{loaded.label} on {labelled.name}", soft_wrap=True)
+    for title, figures in (
+        (f"{result.masked_images} images with masks", result.lesions),
+        (f"{result.graded_images} graded images", result.grading),
+    ):
+        if figures:
+            table = Table(title, "value", "95% interval")
+            for name, each in figures.items():
+                table.add_row(name, f"{each.value:.3f}", f"{each.low:.3f} to {each.high:.3f}")
+            console.print(table)
+    if plots.is_dir():
+        console.print(f"The curves are in {plots}", soft_wrap=True)

@@ -1,0 +1,34 @@
+"""A user's own masks: `images/NAME.jpg` with `masks/CLASS/NAME.png`."""
+
+from pathlib import Path
+
+from screening.datasets.labels import Dataset, LabelledImage
+from screening.errors import UsageError
+from screening.sources.skipped import is_skipped_file
+
+
+def read_mask_folder(folder: Path) -> Dataset:
+    photographs = _by_stem(folder / "images")
+    masks = {each.name: _by_stem(each) for each in sorted(folder.glob("masks/*/"))}
+    for found in masks.values():
+        if strays := found.keys() - photographs.keys():
+            raise UsageError(f"The mask {found[min(strays)]} has no image in {folder / 'images'}.")
+    images = tuple(
+        LabelledImage(
+            path,
+            stem,
+            folder.name,
+            masks={name: found[stem] for name, found in masks.items() if stem in found},
+        )
+        for stem, path in photographs.items()
+    )
+    return Dataset(folder.name, images, tuple(masks))
+
+
+def _by_stem(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.glob("*")):
+        wanted = path.is_file() and not is_skipped_file(str(path))
+        if wanted and files.setdefault(path.stem, path) != path:
+            raise UsageError(f"{files[path.stem]} and {path.name} share a name. Rename one.")
+    return files

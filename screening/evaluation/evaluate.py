@@ -1,0 +1,66 @@
+"""Scores a model on a data set's test images."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from screening.datasets.labels import Dataset
+from screening.errors import UsageError
+from screening.evaluation.examine import Examined, examine
+from screening.evaluation.figure import Figure, measure
+from screening.evaluation.grading_scores import Gradings
+from screening.evaluation.lesion_scores import ClassScores, Tally, lesion_figures, tally
+from screening.network.model import Model
+
+Track = Callable[[Iterable[Any], int], Iterable[Any]]
+"""Wraps a number of results to show progress."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    masked_images: int
+    graded_images: int
+    lesions: dict[str, Figure]
+    grading: dict[str, Figure]
+
+
+def evaluate(
+    dataset: Dataset, model: Model, plots: Path | None = None, track: Track = lambda each, _: each
+) -> Evaluation:
+    classes = [name for name in dataset.classes if name in model.classes]
+    images = [i for i in dataset.test if i.grade is not None or (i.masks is not None and classes)]
+    if not images:
+        raise UsageError(f"{dataset.name} has no grades, and no masks of this model's classes.")
+
+    def keep(examined: Examined) -> tuple[dict[str, Any], dict[str, Tally]]:
+        wanted = classes if examined.image.masks is not None else []
+        tallies = {name: tally(examined, name, model.classes.index(name)) for name in wanted}
+        return examined.findings.summary, tallies
+
+    results = list(zip(images, track(examine(images, model, keep), len(images)), strict=True))
+    masked = [(image, row, tallies) for image, (row, tallies) in results if tallies]
+    graded = [(image, row) for image, (row, _) in results if image.grade is not None]
+    lesions: dict[str, Figure | None] = {}
+    grading: dict[str, Figure | None] = {}
+    if masked:
+        patients = [image.patient for image, _, _ in masked]
+        scores = {name: ClassScores([tallies[name] for *_, tallies in masked]) for name in classes}
+        ok = [row["status"] == "ok" for _, row, _ in masked]
+        lesions = lesion_figures(scores, patients)
+        lesions["share gradable"] = measure(lambda counts: counts @ ok / counts.sum(), patients)
+    if graded:
+        gradings = Gradings([image for image, _ in graded], [row for _, row in graded])
+        grading = gradings.figures(model.classes)
+    if plots is not None:
+        from screening.evaluation.plots import draw_lesion_curves, draw_referral_curves
+
+        if masked:
+            draw_lesion_curves(scores, len(masked), plots)
+        if graded:
+            draw_referral_curves(gradings, plots)
+    return Evaluation(len(masked), len(graded), _defined(lesions), _defined(grading))
+
+
+def _defined(figures: dict[str, Figure | None]) -> dict[str, Figure]:
+    return {title: figure for title, figure in figures.items() if figure is not None}

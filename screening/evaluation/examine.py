@@ -1,0 +1,46 @@
+"""Runs a model over labelled images, on all cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from screening.datasets.labels import LabelledImage
+from screening.findings.findings import Findings
+from screening.findings.stages import Prepared, describe, prepare
+from screening.network.model import Model
+from screening.network.prediction import Prediction
+from screening.network.predictor import Predictor
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Examined:
+    """One image after every stage. The prediction is there even if the image was not judged."""
+
+    image: LabelledImage
+    prepared: Prepared
+    prediction: Prediction | None
+    findings: Findings
+
+
+def examine(
+    images: Sequence[LabelledImage], model: Model, keep: Callable[[Examined], Result]
+) -> Iterator[Result]:
+    """What `keep` makes of each image, in order. Maps are too large to hold for all images."""
+    predictor = Predictor(model, "cuda" if torch.cuda.is_available() else "cpu")
+
+    def one(image: LabelledImage) -> Result:
+        prepared = prepare(image.path.read_bytes(), model)
+        prediction = None if prepared.frame is None else predictor.predict([prepared.frame])[0]
+        return keep(Examined(image, prepared, prediction, describe(prepared, prediction, model)))
+
+    pool = ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // torch.get_num_threads()))
+    try:
+        yield from pool.map(one, images)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,37 @@
+"""A measured figure with its bootstrap interval."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    low: float
+    high: float
+    """The middle 95% of the resamples."""
+
+
+Weights = NDArray[np.float64]
+"""How many times each image counts."""
+
+
+def measure(statistic: Callable[[Weights], float], patients: Sequence[str]) -> Figure | None:
+    """Whole patients are resampled, since one patient's images are not independent.
+
+    None where the statistic is undefined, such as a ROC area over one class.
+    """
+    names, patient = np.unique(patients, return_inverse=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if not len(names) or np.isnan(value := statistic(np.ones(len(patient)))):
+            return None
+        even = np.full(len(names), 1 / len(names))
+        draws = np.random.default_rng(0).multinomial(len(names), even, RESAMPLES)
+        values = [statistic(draw[patient].astype(np.float64)) for draw in draws]
+    low, high = np.nanpercentile(values, [2.5, 97.5])
+    return Figure(float(value), float(low), float(high))

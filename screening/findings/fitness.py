@@ -1,0 +1,75 @@
+"""Decides whether a picture is fit to judge.
+
+It takes a better picture to clear an eye than to refer it: disease that shows through haze is
+still disease, while a hazy picture that shows none proves nothing.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from screening.network.prediction import sigmoid
+from screening.reasons import Reason
+from screening.retina.exposure import Exposure
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each lies beyond at least 99% of the training photographs, unless it says otherwise."""
+
+    brightness: float
+    """The least sum of the three channels' medians."""
+    burnt_red: float
+    burnt_green: float
+    visible: float
+    """A field that is cut at top and bottom still shows over 0.8."""
+    contrast: float
+    sharp: float
+    """The least probability, by the grader, that small hemorrhages would show."""
+    fundus: float
+    """The least probability, by the grader, that this is a retina."""
+
+
+TO_REFER = Limits(
+    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.1, fundus=0.5
+)
+TO_CLEAR = Limits(
+    brightness=62,
+    burnt_red=0.9,
+    burnt_green=0.08,
+    visible=0.73,
+    contrast=0.2,
+    sharp=0.6,
+    fundus=0.9,
+)
+
+LEAST_ACROSS = 400
+"""Pixels. The smallest retinas that the heads were fitted on are 460 across."""
+LEAST_COLOR = 0.6
+"""Rounding alone gives a tinted grey picture about 0.4; the palest training retina has 2.9."""
+
+
+def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) -> Reason | None:
+    """Why the picture cannot be judged. `outputs` are the grader's, if the model has one."""
+    limits = TO_REFER if refer else TO_CLEAR
+    red, green, blue = exposure.red, exposure.green, exposure.blue
+
+    def doubts(output: str, least: float) -> bool:
+        return output in outputs and bool(sigmoid(outputs[output]) < least)
+
+    unseen = {
+        Reason.TOO_DARK: red + green + blue < limits.brightness,
+        Reason.OVEREXPOSED: exposure.burnt_green > limits.burnt_green
+        or exposure.burnt_red > limits.burnt_red,
+        Reason.TOO_SMALL: exposure.across < LEAST_ACROSS,
+    }
+    foreign = {
+        Reason.NOT_FUNDUS: doubts("fundus", limits.fundus) or (not exposure.has_rim and blue > red)
+    }
+    flawed = {
+        Reason.MONOCHROME: exposure.color < LEAST_COLOR or red < green / 3,
+        Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
+        Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),
+    }
+    # Within a camera's rim, bad light or size is the likelier cause of not seeing a retina.
+    checks = unseen | foreign | flawed if exposure.has_rim else foreign | unseen | flawed
+    return next((reason for reason, failed in checks.items() if failed), None)

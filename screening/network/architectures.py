@@ -1,0 +1,40 @@
+"""Builds the network that a model file describes."""
+
+import torch
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from screening.errors import UsageError
+from screening.network.grader import Grader
+from screening.network.lesion_network import LesionNetwork
+from screening.network.model import Weights
+from screening.network.settings import NetworkSettings
+
+
+def build_network(settings: NetworkSettings, weights: Weights | None = None) -> nn.Module:
+    """In float32, on the CPU. It gives maps, or a pair of maps and whole-image outputs."""
+    try:
+        network: nn.Module
+        match settings.architecture:
+            case "lesions":
+                network = LesionNetwork(len(settings.classes), **settings.options)
+            case "grader":
+                network = Grader(len(settings.classes), len(settings.outputs), **settings.options)
+        if weights is not None:
+            network.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
+    except (TypeError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UsageError(
+            f"The model's {settings.architecture} network is wrong: {cause}"
+        ) from error
+    return network
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it. For inference only."""
+    for block in network.modules():
+        if isinstance(block, nn.Sequential) and isinstance(block[-1], nn.BatchNorm2d):
+            convolution, norm = block
+            assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+            block[0] = fuse_conv_bn_eval(convolution, norm)
+            del block[1]

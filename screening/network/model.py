@@ -1,0 +1,131 @@
+"""A model: one safetensors file of weights and settings. Loading one never runs code."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from screening.columns import check_class_names
+from screening.errors import UsageError
+from screening.network.settings import FORMAT, Settings
+
+SHIPPED = Path(__file__).parents[1] / "weights"
+SUFFIX = ".safetensors"
+
+Weights = Mapping[str, NDArray[Any]]
+"""One network's state, by PyTorch's names."""
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings = field(compare=False)
+    data: bytes = field(repr=False)
+    """The whole file."""
+
+    @classmethod
+    def from_parts(cls, settings: Settings, weights: Sequence[Weights]) -> "Model":
+        """Pack each network's weights, as 16-bit floats, with the settings."""
+        check_class_names(settings.classes)
+        tensors = {
+            f"{index}.{key}": array.astype(
+                np.float16 if array.dtype.kind == "f" else array.dtype, order="C"
+            )
+            for index, network in enumerate(weights)
+            for key, array in network.items()
+        }
+        header = {"settings": settings.model_dump(mode="json"), "sha256": _checksum(tensors)}
+        return cls(settings, safetensors.numpy.save(tensors, {"screening": json.dumps(header)}))
+
+    def replace(self, **changes: object) -> "Model":
+        """The same weights with other settings."""
+        return self.from_parts(Settings(**{**dict(self.settings), **changes}), self.weights())
+
+    def weights(self) -> list[Weights]:
+        networks: list[dict[str, NDArray[Any]]] = [{} for _ in self.settings.networks]
+        for name, array in safetensors.numpy.load(self.data).items():
+            index, _, key = name.partition(".")
+            networks[int(index)][key] = array
+        return list(networks)
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_bytes(self.data)
+        partial.replace(path)
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.settings.classes
+
+    @cached_property
+    def label(self) -> str:
+        """The name and hash that rows carry."""
+        return f"{self.name}@{hashlib.sha256(self.data).hexdigest()[:12]}"
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
+
+
+def load_model(name_or_file: str | Path | None = None) -> Model:
+    """A shipped model by its name, or a model file."""
+    name = "default" if name_or_file is None else str(name_or_file)
+    shipped = shipped_models()
+    try:
+        data = shipped.get(name, Path(name).expanduser()).read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read the model {name}: {error.strerror}. "
+            f"Give a model file, or one of: {', '.join(shipped)}."
+        ) from error
+    return parse_model(data, name)
+
+
+def parse_model(data: bytes, origin: str) -> Model:
+    """The model in a file's bytes. `origin` names the file in errors."""
+    try:
+        tensors = safetensors.numpy.load(data)
+        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        header = json.loads(metadata["screening"])
+        version, checksum = int(header["settings"]["format"]), header["sha256"]
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{origin} is not a screening model, or is cut short. "
+            "Give a file that `screening train` or `screening calibrate` wrote."
+        ) from error
+    if version > FORMAT:
+        raise UsageError(f"{origin} is a model of a newer format, {version}. Upgrade screening.")
+    if checksum != _checksum(tensors):
+        raise UsageError(f"The weights in {origin} are damaged. Copy the file again.")
+    try:
+        settings = Settings.model_validate(header["settings"])
+    except ValidationError as error:
+        raise UsageError(f"{origin} has a bad setting: {first_problem(error)}.") from error
+    check_class_names(settings.classes)
+    return Model(settings, data)
+
+
+def first_problem(error: ValidationError) -> str:
+    # A misspelled key is both unknown and missing, and the unknown spelling says more.
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+
+
+def _checksum(tensors: Weights) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].tobytes())
+    return digest.hexdigest()

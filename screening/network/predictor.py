@@ -1,0 +1,87 @@
+"""Runs a model's networks: frames in, class maps out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from screening.network.architectures import build_network, fold_norms
+from screening.network.model import Model
+from screening.network.precision import fast_dtype
+from screening.network.prediction import MAP_STRIDE, NO_LESION, Prediction
+from screening.retina.frame import Frame
+from screening.retina.normalize import normalize
+
+MIRRORS = ((), (2,), (3,), (2, 3))
+
+
+class Predictor:
+    """Holds the networks on one device, in the fastest form that it has."""
+
+    def __init__(self, model: Model, device: str = "cpu") -> None:
+        self.device = device
+        self._settings = model.settings
+        self._dtype = fast_dtype(torch.device(device))
+        self._networks: list[nn.Module] = []
+        for settings, weights in zip(model.settings.networks, model.weights(), strict=True):
+            network = build_network(settings, weights).eval()
+            fold_norms(network)
+            network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._networks.append(network)
+
+    @property
+    def precision(self) -> str:
+        return str(self._dtype).removeprefix("torch.")
+
+    def predict(self, frames: Sequence[Frame]) -> list[Prediction]:
+        """Only frames of one size share a batch: padding would let neighbors change a result."""
+        batches = defaultdict(list)
+        for index, frame in enumerate(frames):
+            # A CPU is quickest with one frame at a time, which stays in its cache.
+            batches[index if self.device == "cpu" else frame.mask.shape].append(index)
+        predictions: dict[int, Prediction] = {}
+        for batch in batches.values():
+            predictions.update(zip(batch, self._predict([frames[i] for i in batch]), strict=True))
+        return [predictions[index] for index in range(len(frames))]
+
+    @torch.inference_mode()
+    def _predict(self, frames: Sequence[Frame]) -> list[Prediction]:
+        masks = [torch.tensor(frame.mask, device=self.device) for frame in frames]
+        sigma = self._settings.preprocessing.background_sigma
+        normalized = [
+            normalize(torch.tensor(frame.pixels, device=self.device), mask, sigma).to(self._dtype)
+            for frame, mask in zip(frames, masks, strict=True)
+        ]
+        pixels = torch.cat(normalized).contiguous(memory_format=torch.channels_last)
+        retina = torch.stack(masks)[:, None, ::MAP_STRIDE, ::MAP_STRIDE].bool()
+        logits, outputs = self._average(pixels, retina.shape[2:])
+        logits = logits.masked_fill_(~retina, NO_LESION).cpu()
+        values = {name: output.tolist() for name, output in outputs.items()}
+        return [
+            Prediction(logits[index].numpy(), {name: values[name][index] for name in values})
+            for index in range(len(frames))
+        ]
+
+    def _average(self, pixels: Tensor, size: torch.Size) -> tuple[Tensor, dict[str, Tensor]]:
+        """The (batch, class, *size) logits and the named outputs, each averaged over networks."""
+        maps, outputs = defaultdict(list), defaultdict(list)
+        for network, settings in zip(self._networks, self._settings.networks, strict=True):
+            for axes in MIRRORS if settings.mirrored else MIRRORS[:1]:
+                result = network(pixels.flip(axes) if axes else pixels)
+                logits, whole = result if isinstance(result, tuple) else (result, None)
+                logits = (logits.flip(axes) if axes else logits).contiguous().float()
+                if logits.shape[2:] != size:
+                    logits = functional.interpolate(logits, size, mode="bilinear")
+                for index, name in enumerate(settings.classes):
+                    maps[name].append(logits[:, index])
+                for index, name in enumerate(settings.outputs):
+                    assert whole is not None
+                    outputs[name].append(whole[:, index].float())
+        stacked = torch.stack([_mean(maps[name]) for name in self._settings.classes], dim=1)
+        return stacked, {name: _mean(values) for name, values in outputs.items()}
+
+
+def _mean(values: list[Tensor]) -> Tensor:
+    return values[0] if len(values) == 1 else torch.stack(values).mean(dim=0)

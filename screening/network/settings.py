@@ -1,0 +1,78 @@
+"""What a model file says besides its weights."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from screening.network.prediction import sigmoid
+from screening.retina.frame import Preprocessing
+
+FORMAT = 1
+"""The version of the model file's format."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NetworkSettings(Section):
+    """One network. Networks that give the same class or output are averaged."""
+
+    architecture: Literal["lesions", "grader"]
+    classes: tuple[str, ...] = ()
+    """What its maps show."""
+    outputs: tuple[str, ...] = ()
+    """What it says of the whole image."""
+    options: dict[str, Any] = {}
+    mirrored: bool = False
+    """Whether to average it over the image's four mirror images."""
+
+
+class LesionRule(Section):
+    """Which components of a class's map are lesions, and how sure that is."""
+
+    least_peak: float = 0.0
+    """The logit that a component must reach."""
+    slope: float = Field(default=1.0, gt=0)
+    bias: float = 0.0
+
+    def score(self, peaks: NDArray[np.floating] | float) -> NDArray[np.float32]:
+        """A map says how likely each pixel is lesion. This says how likely a component is one."""
+        return sigmoid(self.slope * peaks + self.bias)
+
+
+class Head(Section):
+    """A logistic regression over an image's named features."""
+
+    weights: dict[str, float]
+    bias: float
+
+
+class Decision(Section):
+    """Turns features into scores. Each head is named for what it gives the probability of."""
+
+    heads: dict[Literal["retinopathy", "referral", "severe", "proliferative", "edema"], Head]
+    threshold: float = Field(gt=0, lt=1)
+    """The least `referral_score` that refers."""
+    grade_thresholds: dict[str, float] = {}
+    """By head: the probability from which it raises the grade. One half where not given."""
+
+
+class Settings(Section):
+    format: int = FORMAT
+    name: str = Field(pattern=r"^[\w.-]+$")
+    preprocessing: Preprocessing = Preprocessing()
+    networks: tuple[NetworkSettings, ...] = Field(min_length=1)
+    lesion_rules: dict[str, LesionRule] = {}
+    decision: Decision | None = None
+    notes: dict[str, str] = {}
+    """For people: credit, licence, and how the model was made."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for network in self.networks for name in network.classes))
+
+    def rule(self, lesion_class: str) -> LesionRule:
+        return self.lesion_rules.get(lesion_class) or LesionRule()

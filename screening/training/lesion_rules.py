@@ -1,0 +1,58 @@
+"""Fits, for each class, how high a component must peak to be reported, and its probability."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from screening.evaluation.examine import Examined
+from screening.evaluation.lesion_scores import true_lesions
+from screening.evaluation.matching import STRICT_REACH
+from screening.findings.components import find_components
+from screening.network.prediction import MAP_STRIDE
+from screening.network.settings import LesionRule
+
+LEAST_CANDIDATES = 5
+"""With fewer true or false ones there is nothing to fit, and the map's own scores stand."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The components of one class on one image."""
+
+    peaks: NDArray[np.float32]
+    real: NDArray[np.bool_]
+
+
+def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
+    """On an image that has masks, or on a healthy eye."""
+    assert examined.prediction is not None and examined.prepared.frame is not None
+    found = find_components(examined.prediction.logits[index, None], 0, 0.0)
+    real = np.zeros(len(found.ids), bool)
+    if name in (examined.image.masks or {}):
+        geometry = examined.prepared.frame.geometry
+        mask = examined.image.mask(name, geometry.photograph_width, geometry.photograph_height)
+        distances, _ = true_lesions(mask, geometry).pixels.query(
+            (found.centers + 0.5) * MAP_STRIDE - 0.5
+        )
+        real = distances <= STRICT_REACH
+    return Candidates(found.peaks[:, 0], real)
+
+
+def fit_rule(masked: Sequence[Candidates], healthy: Sequence[Candidates]) -> LesionRule:
+    """Report a component that is more likely real than not, if half of all eyes are healthy."""
+    groups = [group for group in (masked, healthy) if group]
+    peaks = np.concatenate([each.peaks for group in groups for each in group])
+    real = np.concatenate([each.real for group in groups for each in group])
+    if min(real.sum(), (~real).sum()) < LEAST_CANDIDATES:
+        return LesionRule()
+    weights = np.concatenate(
+        [np.full(len(each.peaks), len(masked) / len(group)) for group in groups for each in group]
+    )
+    fitted = LogisticRegression().fit(peaks[:, None], real, weights)
+    slope, bias = float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
+    if slope <= 0:
+        return LesionRule()
+    return LesionRule(least_peak=max(0.0, -bias / slope), slope=slope, bias=bias)

@@ -1,0 +1,74 @@
+"""The optimizer and its learning rate."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from screening.training.recipe import Schedule
+
+WARM_UP = 0.03
+"""The share of training over which the rate rises, before it falls along a cosine."""
+
+MAX_GRADIENT = 1.0
+
+MUON_MIN_SIDE = 16
+"""Narrower weights are a network's input, output or depthwise layers, which stay with AdamW."""
+
+
+class Optimizer:
+    """Updates a network's trainable weights as the schedule says."""
+
+    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
+        muon = schedule.optimizer == "muon"
+        # Muon takes matrices, so it gets flat views that share the convolutions' memory.
+        self._views = {
+            weight: nn.Parameter(_as_matrix(weight.data))
+            for weight in self._weights
+            if muon and weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE
+        }
+        rest = [weight for weight in self._weights if weight not in self._views]
+        groups = [
+            {"params": [w for w in rest if w.ndim > 1], "weight_decay": schedule.weight_decay},
+            {"params": [w for w in rest if w.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups)]
+        if self._views:
+            self._parts.append(
+                torch.optim.Muon(
+                    self._views.values(),
+                    weight_decay=schedule.weight_decay,
+                    adjust_lr_fn="match_rms_adamw",
+                )
+            )
+
+    def update(self, step: int) -> None:
+        """Apply the gradients, and clear them."""
+        nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT)
+        for weight, view in self._views.items():
+            view.grad = None if weight.grad is None else _as_matrix(weight.grad)
+        for part in self._parts:
+            for group in part.param_groups:
+                group["lr"] = learning_rate(self._schedule, step)
+            part.step()
+        for weight in self._weights:
+            weight.grad = None
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in self._parts]
+
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        for part, state in zip(self._parts, states, strict=True):
+            part.load_state_dict(state)
+
+
+def learning_rate(schedule: Schedule, step: int) -> float:
+    done = (step + 1) / (schedule.steps + 1)
+    return schedule.learning_rate * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+
+
+def _as_matrix(weight: torch.Tensor) -> torch.Tensor:
+    return weight.movedim(1, -1).view(len(weight), -1)

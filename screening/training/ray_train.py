@@ -1,0 +1,110 @@
+"""Runs the training loop as a Ray Train job."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from screening.cluster.session import ray_session
+from screening.errors import ScreeningError, UsageError
+from screening.network.model import Model, load_model
+from screening.training.inputs import Inputs
+from screening.training.recipe import GraderRecipe, LesionRecipe
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a training runs."""
+
+    checkpoints: str
+    """An absolute folder or a URL."""
+    address: str | None = None
+    workers: int = 1
+    cpus: int | None = None
+    """For all workers together. None takes all of one node for each."""
+    gpu: bool | None = None
+    """None uses GPUs if there is one for each worker."""
+
+
+def train_network(
+    recipe: LesionRecipe | GraderRecipe,
+    inputs: Inputs,
+    placement: Placement,
+    say: Callable[[str], None],
+) -> tuple[Model, dict[str, Any]]:
+    """The trained model and its curves. The same call resumes a training that was killed."""
+    with ray_session(placement.address, placement.cpus):
+        # Ray is imported only now, since the session has to set it up first.
+        import ray.train
+        from ray.train.torch import TorchTrainer
+        from ray.util.queue import Queue
+
+        from screening.training.worker import MODEL_FILE, train_worker
+
+        threads, gpu = _share_out(placement)
+        say(f"Training {recipe.name} on {placement.workers} {'GPU' if gpu else 'CPU'} worker(s)")
+        messages = Queue(actor_options={"num_cpus": 0})
+        config = {"recipe": recipe, "inputs": inputs, "threads": threads, "messages": messages}
+        trainer = TorchTrainer(
+            train_worker,
+            train_loop_config=config,
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=placement.workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+            ),
+            run_config=ray.train.RunConfig(
+                name=f"{recipe.name}-{_fingerprint(recipe, inputs)}",
+                storage_path=placement.checkpoints,
+                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+            ),
+        )
+        refusals: list[UsageError] = []
+
+        def relay() -> None:
+            while (message := messages.get()) is not None:
+                refusals.append(message) if isinstance(message, UsageError) else say(message)
+
+        with ThreadPoolExecutor(1) as pool:
+            relaying = pool.submit(relay)
+            try:
+                result = trainer.fit()
+            except ray.train.TrainingFailedError as error:
+                cause = str(error).strip().splitlines()[-1]
+                failure = ScreeningError(f"Training failed: {cause}. Repeat the command to resume.")
+                raise (refusals[0] if refusals else failure) from error
+            finally:
+                messages.put(None)
+                relaying.result()
+        assert result.checkpoint is not None and result.metrics is not None
+        with result.checkpoint.as_directory() as folder:
+            return load_model(Path(folder, MODEL_FILE)), result.metrics
+
+
+def _share_out(placement: Placement) -> tuple[int, bool]:
+    """Each worker's CPUs, and whether it gets a GPU. Ray would wait for ever for too many."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = sum(node.get("GPU", 0) for node in nodes)
+    gpu = gpus >= placement.workers if placement.gpu is None else placement.gpu
+    if gpu and gpus < placement.workers:
+        raise UsageError(
+            f"{placement.workers} GPU(s) are wanted, and Ray has {gpus:.0f}. Use --cpu."
+        )
+    cores = [int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpu]
+    most = placement.cpus // placement.workers if placement.cpus else max(cores)
+    for threads in range(most, 0, -1):
+        if sum(count // threads for count in cores) >= placement.workers:
+            return threads, gpu
+    raise UsageError(f"{placement.workers} workers need a CPU each. Lower --workers.")
+
+
+def _fingerprint(recipe: LesionRecipe | GraderRecipe, inputs: Inputs) -> str:
+    """Changes with the recipe, the data or the teachers, so that no stale checkpoint is resumed."""
+    files = [
+        path for image in inputs.images for path in (image.path, *(image.masks or {}).values())
+    ]
+    versions = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    labels = [model.label for model in inputs.models.values()]
+    return hashlib.sha256(repr((recipe, inputs.images, versions, labels)).encode()).hexdigest()[:12]

@@ -1,0 +1,133 @@
+"""The TOML file that says how a model is made."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+
+from screening.datasets.labels import FOLDS
+from screening.errors import UsageError
+from screening.network.model import first_problem
+from screening.network.settings import Section
+
+Folds = list[Annotated[int, Field(ge=0, lt=FOLDS)]]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Schedule(Section):
+    rounds: PositiveInt
+    """Each round ends with a validation and a checkpoint."""
+    steps_per_round: PositiveInt
+    batch: PositiveInt
+    """Over all workers together."""
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: float = 0.05
+    keep: Literal["best", "last"] = "best"
+
+    @property
+    def steps(self) -> int:
+        return self.rounds * self.steps_per_round
+
+
+class BaseRecipe(Section):
+    name: str = Field(pattern=r"^[\w.-]+$")
+    data: list[Path] = Field(min_length=1)
+    validation_folds: Folds = Field([0], min_length=1)
+    """Patients are dealt into ten folds. These are kept from training."""
+    notes: dict[str, str] = {}
+
+    @property
+    def models(self) -> list[str]:
+        """The models that it builds on."""
+        return []
+
+
+class NetworkRecipe(BaseRecipe):
+    schedule: Schedule
+    seed: int = 0
+    teachers: list[str] = []
+    """Models whose averaged maps label the graded images, which have no masks."""
+
+    @property
+    def models(self) -> list[str]:
+        return self.teachers
+
+
+class LesionRecipe(NetworkRecipe):
+    """Trains a patch network."""
+
+    method: Literal["lesions"]
+    classes: list[str] = Field(min_length=1)
+    options: dict[str, Any] = {}
+    patch: int = Field(256, ge=64, multiple_of=32)
+    healthy_folds: Folds = []
+    """The folds whose grade-0 images serve as examples of no lesion."""
+    mined_share: Share = Field(0.0, le=0.4)
+    """Of the patches, those centered on the network's own mistakes on healthy eyes."""
+
+
+class GraderRecipe(NetworkRecipe):
+    """Trains the network that judges the whole image."""
+
+    method: Literal["grader"]
+    encoder: str | None = None
+    """A model whose ConvNeXt it starts from. Without one it starts from ImageNet."""
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.teachers, *filter(None, [self.encoder])]
+
+
+class DecisionRecipe(BaseRecipe):
+    """Joins trained networks in one model, and fits its heads and thresholds."""
+
+    method: Literal["decision"]
+    parts: list[str] = Field(min_length=1)
+    mirrored: bool = False
+    healthy_folds: Folds = []
+    """The folds whose healthy eyes the parts trained on. Their maps are too clean to learn from."""
+    lesion_folds: Folds = []
+    """The folds whose masks the parts never saw."""
+    sensitivity: Share = 0.95
+
+    @property
+    def models(self) -> list[str]:
+        return self.parts
+
+
+Recipe = LesionRecipe | GraderRecipe | DecisionRecipe
+
+
+def read_recipe(path: Path, changes: Sequence[str] = (), data: Sequence[Path] = ()) -> Recipe:
+    """`changes` are lines of TOML, such as `schedule.rounds = 2`, that override the file's."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the recipe {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise UsageError(f"The recipe {path} is not TOML in UTF-8: {error}.") from error
+    for change in changes:
+        try:
+            _merge(keys, tomllib.loads(change))
+        except ValueError as error:
+            raise UsageError(
+                f"--set {change} is not TOML. Write it like schedule.rounds=2 or 'name=\"mine\"'."
+            ) from error
+    if data:
+        keys["data"] = data
+    try:
+        recipes: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="method")])
+        return recipes.validate_python(keys)
+    except ValidationError as error:
+        raise UsageError(f"The recipe {path} is wrong at {first_problem(error)}.") from error
+
+
+def _merge(keys: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(keys.get(key), dict):
+            _merge(keys[key], value)
+        else:
+            keys[key] = value

@@ -1,0 +1,50 @@
+import pytest
+import torch
+
+from screening.network.architectures import build_network, fold_norms
+from screening.network.model import load_model
+from screening.reading.photograph import photograph_from_array
+from screening.retina.frame import frame_retina
+from screening.training.canvas import PREPROCESSING, make_canvas
+from tests.pictures import diseased
+
+MARGIN = 256
+"""More than the network can see from any pixel."""
+
+
+@pytest.fixture(scope="module")
+def network():
+    model = load_model()
+    return build_network(model.settings.networks[0], model.weights()[0]).eval()
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    frame = frame_retina(photograph_from_array(diseased()), PREPROCESSING)
+    return make_canvas(frame).tensor(torch.device("cpu"))
+
+
+@torch.no_grad()
+def test_a_patch_with_margin_gives_its_region_of_the_whole_map(network, pixels):
+    top, left, side = 288, 416, 192
+    region = network(pixels)[..., top // 2 : (top + side) // 2, left // 2 : (left + side) // 2]
+
+    def from_patch(margin):
+        patch = pixels[
+            ..., top - margin : top + side + margin, left - margin : left + side + margin
+        ]
+        inner = slice(margin // 2, (margin + side) // 2)
+        return network(patch)[..., inner, inner]
+
+    assert region.max() > 0, "the region holds lesions"
+    torch.testing.assert_close(from_patch(MARGIN), region, atol=1e-3, rtol=0)
+    assert (from_patch(0) - region).abs().max() > 0.1
+
+
+@torch.no_grad()
+def test_folding_the_norms_changes_nothing(network, pixels):
+    patch = pixels[..., 256:512, 256:512]
+    before = network(patch)
+    fold_norms(network)
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
+    torch.testing.assert_close(network(patch), before, atol=1e-3, rtol=0)
