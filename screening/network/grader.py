@@ -22,7 +22,11 @@ class Grader(nn.Module):
         self.pooled_norm = nn.LayerNorm(WIDTHS[-1])
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.read(self.convnext(functional.avg_pool2d(pixels, REDUCTION)))
+        # Averaging by a convolution is many times faster than avg_pool2d on three channels.
+        mean = torch.eye(3).to(pixels)[..., None, None].repeat(1, 1, REDUCTION, REDUCTION)
+        return self.read(
+            self.convnext(functional.conv2d(pixels, mean / REDUCTION**2, stride=REDUCTION))
+        )
 
     def read(self, features: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The maps and outputs, from the encoder's features."""

@@ -47,14 +47,15 @@ def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
     on_border = (points == 0) | (points == np.array(size) - 1)
     # The blur widened the lit area by a pixel, so the contour's pixels lie just outside of it.
     edge = np.where(on_border, np.where(points == 0, 0, np.array(size)), points + 0.5)
-    radius = None
-    if circle := _fit_rim(edge[~on_border.any(axis=1)], max(np.ptp(edge, axis=0))):
+    rim = edge[~on_border.any(axis=1)]
+    radius = _oval_radius(rim)
+    if radius is None and (circle := _fit_rim(rim, max(np.ptp(edge, axis=0)))):
         center, radius = circle
         # What sticks out of the circle is a notch, or a stamp that touches the rim.
         distance = np.linalg.norm(edge - center, axis=1, keepdims=True)
         edge = center + (edge - center) * radius / np.maximum(distance, radius)
-        radius *= width / size[0]
-    return Outline(edge * [width / size[0], height / size[1]], radius)
+    enlarge = np.array([width, height]) / size
+    return Outline(edge * enlarge, radius and radius * enlarge[0])
 
 
 def _lit(small: MatLike) -> MatLike:
@@ -77,6 +78,18 @@ def _differs(small: MatLike, color: NDArray[np.float64]) -> MatLike:
     difference = np.maximum(np.maximum(red, green), blue)
     bright = np.percentile(difference[::4, ::4], 98)
     return np.asarray(difference > max(NOISE_LEVELS, LIT_SHARE * bright)).view(np.uint8)
+
+
+def _oval_radius(points: NDArray[np.float64]) -> float | None:
+    """For a field that resizing has squashed: the radius of a circle of the same area."""
+    if len(points) < SEARCH_SIZE / 2:
+        return None
+    center, axes, degrees = cv2.fitEllipse(points.astype(np.float32))
+    if not 0.55 * max(axes) < min(axes) < 0.9 * max(axes):
+        return None
+    upright = (points - center) @ cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2].T
+    on_rim = np.abs(np.linalg.norm(2 * upright / axes, axis=1) - 1) < RIM_TOLERANCE
+    return float(np.sqrt(np.prod(axes)) / 2) if on_rim.mean() > 0.9 else None
 
 
 def _fit_rim(
