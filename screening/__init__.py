@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from screening.findings.findings import Findings
     from screening.findings.screen_image import screen_image
     from screening.job.archive import IncompleteRun, screen_archive
+    from screening.query.answers import query_results
+    from screening.report.draw_image import draw_image
+    from screening.report.write_report import write_report
     from screening.results.runs import Run
 else:
     # Loaded on first use, so that `import screening` costs neither PyTorch nor Arrow.
@@ -16,6 +19,9 @@ else:
         "Findings": "screening.findings.findings",
         "IncompleteRun": "screening.job.archive",
         "Run": "screening.results.runs",
+        "draw_image": "screening.report.draw_image",
+        "query_results": "screening.query.answers",
+        "write_report": "screening.report.write_report",
         "screen_archive": "screening.job.archive",
         "screen_image": "screening.findings.screen_image",
     }
@@ -32,6 +38,9 @@ __all__ = [
     "Run",
     "ScreeningError",
     "UsageError",
+    "draw_image",
+    "query_results",
     "screen_archive",
     "screen_image",
+    "write_report",
 ]

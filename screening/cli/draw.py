@@ -1,0 +1,22 @@
+"""`screening draw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def draw(
+    image: Annotated[Path, typer.Argument(help="The photograph's file.")],
+    png: Annotated[Path, typer.Argument(help="The PNG to write.")],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_FILE", help="A shipped model's name, or a model file."),
+    ] = None,
+) -> None:
+    """Screen one photograph, and draw its lesions and heat maps to a PNG."""
+    from screening.report.draw_image import draw_image
+    from screening.report.wording import ACTIONS, headline
+
+    row = draw_image(image, png, model).summary
+    typer.echo(f"{ACTIONS[row['action']]} · {headline(row)}. Drawn to {png}")

@@ -1,0 +1,1 @@
+"""Pictures and pages for the people who review the results."""
