@@ -16,6 +16,7 @@ from screening.errors import ScreeningError, UsageError
 SUBMITTED_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 OBJECT_STORE_BYTES_PER_CPU = 128 * 2**20
 CONNECT_SECONDS = 10
+NO_TELEMETRY = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
 
 
 def check_address(address: str) -> None:
@@ -44,21 +45,33 @@ def ray_session(
     if ray.is_initialized():
         yield
         return
-    options = {"logging_level": logging.ERROR, "log_to_driver": not lean}
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": not lean}
     with ExitStack() as stack:
         stack.callback(ray.shutdown)
         if address or is_submitted_job():
             _join(address or "auto", options)
         else:
             stack.enter_context(_private_settings(lean))
-            ray.init(
-                "local",
-                num_cpus=cpus,
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES_PER_CPU * (cpus or os.cpu_count() or 1),
-                **options,
-            )
+            _start(cpus, options | ({"_system_config": NO_TELEMETRY} if lean else {}))
         yield
+
+
+def _start(cpus: int | None, options: dict[str, Any]) -> None:
+    import ray
+    from ray._private.utils import get_num_cpus
+
+    # Ray's own count heeds a container's limit.
+    cores = cpus or max(int(get_num_cpus(override_docker_cpu_warning=True)), 1)
+    try:
+        ray.init(
+            "local",
+            num_cpus=cores,
+            include_dashboard=False,
+            object_store_memory=OBJECT_STORE_BYTES_PER_CPU * cores,
+            **options,
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ScreeningError(f"Ray did not start: {_first_line(error)}") from error
 
 
 def _join(address: str, options: dict[str, Any]) -> None:
@@ -75,8 +88,11 @@ def _join(address: str, options: dict[str, Any]) -> None:
     try:
         ray.init(address, **options)
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
-        why = str(error).strip().partition("\n")[0]
-        raise ScreeningError(f"Cannot join the Ray cluster at {address}: {why}") from error
+        raise ScreeningError(f"Cannot join Ray at {address}: {_first_line(error)}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 @contextmanager
@@ -84,7 +100,7 @@ def _private_settings(lean: bool) -> Iterator[None]:
     from ray._private import ray_constants
     from ray._private.node import Node
 
-    start_api_server, start_monitor = Node.start_api_server, Node.start_monitor
+    start_api_server = Node.start_api_server
 
     def start_without_metadata_calls(node: Node, **options: Any) -> None:
         # Workers start after this. Without the address they cannot tell two local Rays apart.
@@ -107,6 +123,9 @@ def _private_settings(lean: bool) -> Iterator[None]:
         mock.patch.dict(os.environ, settings),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         mock.patch.object(Node, "start_api_server", start_without_metadata_calls),
-        mock.patch.object(Node, "start_monitor", (lambda _: None) if lean else start_monitor),
+        ExitStack() as stack,
     ):
+        # There is nothing to autoscale and no output to relay, and each costs a Python process.
+        for unneeded in ("start_monitor", "start_log_monitor") if lean else ():
+            stack.enter_context(mock.patch.object(Node, unneeded, lambda _: None))
         yield

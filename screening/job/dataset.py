@@ -31,6 +31,8 @@ PAUSE_SECONDS = 2
 """Times the number of fruitless waves. Ray takes a while to notice that a node has gone."""
 STALL_SECONDS = 15 * 60
 """Long enough for an autoscaler to bring a node and pull its image."""
+RESERVED_SHARE = 0.1
+"""Of the cores, what Ray sets aside in equal parts for the stages. Decoding needs nearly all."""
 
 NO_RETRIES = {"max_restarts": 0, "max_task_retries": 0}
 """Ray would hold a dead node's batches until its actors found room again, which may be never."""
@@ -44,7 +46,7 @@ def screen_with_ray(
     note: Callable[[str], None],
 ) -> Generator[Screened]:
     """Each batch comes back exactly once. After a death, a new wave takes over what is left."""
-    _configure()
+    _silence_ray()
     resources = choose_resources(settings, *cluster_resources())
     note(f"Ray has started, with {resources}.")
     waiting: dict[str, Batch] = {}
@@ -78,9 +80,10 @@ def screen_with_ray(
         )
 
 
-def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) -> ray.data.Dataset:
+def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) -> Any:
     dataset = ray.data.from_blocks([_pack(batch) for batch in wave])
-    whole_blocks: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+    _configure(dataset.context, resources)
+    row_by_row: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
     if not resources.gpus:
         # No task runs beside these actors, so they may take every core.
         return dataset.map_batches(
@@ -89,11 +92,11 @@ def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) ->
             compute=_pool(min(resources.cpus, len(wave)), enable_true_multi_threading=True),
             num_cpus=1,
             **NO_RETRIES,
-            **whole_blocks,
+            **row_by_row,
         )
     tasks = {"compute": TaskPoolStrategy(resources.cpus), "num_cpus": 1, "max_retries": 3}
     return (
-        dataset.map_batches(prepare_on_cpu, fn_args=(model,), **tasks, **whole_blocks)
+        dataset.map_batches(prepare_on_cpu, fn_args=(model,), **tasks, **row_by_row)
         .map_batches(
             PredictOnGpu,
             fn_constructor_args=(model,),
@@ -101,9 +104,9 @@ def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) ->
             num_gpus=1,
             num_cpus=0,  # Or a node with as many GPUs as cores would starve the tasks.
             **NO_RETRIES,
-            **whole_blocks,
+            **row_by_row,
         )
-        .map_batches(describe_on_cpu, fn_args=(model, run_id), **tasks, **whole_blocks)
+        .map_batches(describe_on_cpu, fn_args=(model, run_id), **tasks, **row_by_row)
     )
 
 
@@ -122,6 +125,7 @@ def _pool(size: int, **options: Any) -> ActorPoolStrategy:
 class ScreenOnCpu:
     def __init__(self, model: Model, run_id: str) -> None:
         self._worker = FusedWorker(model, run_id)
+        self._worker.start()
 
     def __call__(self, block: pa.Table) -> pa.Table:
         return _pack(*map(self._worker, _unpack(block)))
@@ -158,15 +162,22 @@ def _results(dataset: ray.data.Dataset) -> Iterator[Screened]:
             yield from _unpack(block)
 
 
-def _configure() -> None:
-    # Ray has no other way yet to pass `max_restarts` to an actor pool.
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-    context = ray.data.DataContext.get_current()
+def _configure(context: ray.data.DataContext, resources: Resources) -> None:
+    # Without limits, Ray Data asks an autoscaler for nodes that the pools would never use.
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        cpu=resources.cpus, gpu=resources.gpus
+    )
+    context.op_resource_reservation_ratio = RESERVED_SHARE
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.issue_detectors_config.detectors = []  # They ask the state API, which may be off.
     if "RAY_DATA_EXECUTION_NO_PROGRESS_TIMEOUT_S" not in os.environ:
         context.execution_no_progress_timeout_s = STALL_SECONDS
+
+
+def _silence_ray() -> None:
+    # Ray has no other way yet to pass `max_restarts` to an actor pool.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     # Its log file keeps everything. On the console a failure is one line of ours.
     for handler in logging.getLogger("ray.data").handlers:
         if handler.name == "console":

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Generator
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.cluster.session import is_submitted_job, ray_session
 from screening.errors import UsageError
+from screening.job.fetch import Fetcher
 from screening.job.fused import FusedWorker
 from screening.job.rows import Screened
-from screening.job.tasks import batches
+from screening.job.tasks import BATCH_FILES, batches
 from screening.network.model import Model
 from screening.results.runs import Settings
 
@@ -18,7 +20,6 @@ SMALL_RUN_FILES = 100
 """Ray takes about as long to start as one process takes for this many photographs."""
 SMALL_RUN_THREADS = 8
 """One image's convolutions gain little from more."""
-PROBED_FILES = 5
 RAY_WORKING_COPY = "/runtime_resources/working_dir_files/"
 
 
@@ -46,11 +47,17 @@ def screen_tasks(
         from screening.job.resources import check_workers_can_read
 
         if on_cluster:
-            # Files that failed before prove nothing about a node.
-            fresh = tasks.filter(pc.field("fault").is_null() & pc.field("replaces").is_null())
-            step = max(len(fresh) // PROBED_FILES, 1)
-            check_workers_can_read(fresh["path"][::step][:PROBED_FILES].to_pylist())
+            check_workers_can_read(_readable_samples(tasks))
         yield from screen_with_ray(batches(tasks), model, run_id, settings, note)
+
+
+def _readable_samples(tasks: pa.Table) -> list[str]:
+    """A file that this process cannot read either proves nothing about a node."""
+    samples = tasks[:: max(len(tasks) // BATCH_FILES, 1)][:BATCH_FILES]
+    batch = next(batches(samples))
+    with closing(Fetcher()) as fetcher:
+        files = zip(batch, fetcher.fetch(batch), strict=True)
+        return [task.path for task, data in files if isinstance(data, bytes)]
 
 
 def _usable_cpus() -> int:

@@ -21,6 +21,10 @@ class FusedWorker:
         self._screen = Quarantine(partial(_screener, model, threads), threads)
         self._turn = threading.Lock()
 
+    def start(self) -> None:
+        """Load the network now, and not with the first file."""
+        self._screen.start()
+
     def __call__(self, batch: Batch) -> Screened:
         """Two threads may call this, so that one batch is read while another is screened."""
         return self._finish(batch, self._fetcher.fetch(batch))

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from screening.errors import ScreeningError
 from screening.reasons import Reason, Unfit
@@ -45,6 +45,10 @@ class Quarantine(Generic[T]):
                 else:
                     return answer
         return Unfit(Reason.CRASHED)
+
+    def start(self) -> None:
+        with self._lock:
+            self._connect()
 
     def close(self) -> None:
         if self._child is not None:
@@ -86,18 +90,20 @@ class Quarantine(Generic[T]):
         raise ScreeningError(f"A worker cannot start: {last_words or 'it is killed at once'}")
 
 
+def contained(function: Callable[..., T], *arguments: object) -> T | Unfit:
+    """A bug that one file triggers costs that file its verdict, and not the archive its night."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        why = f"{type(error).__name__}: {error}".partition("\n")[0]
+        return Unfit(Reason.CRASHED, f"{Reason.CRASHED.detail} ({why})")
+
+
 def _serve(connection: Connection) -> None:
     function = connection.recv()()
     connection.send("ready")
     while True:
-        data = connection.recv_bytes()
-        answer: Any
-        try:
-            answer = function(data)
-        except Exception as error:
-            why = f"{type(error).__name__}: {error}".partition("\n")[0]
-            answer = Unfit(Reason.CRASHED, f"{Reason.CRASHED.detail} ({why})")
-        connection.send(answer)
+        connection.send(contained(function, connection.recv_bytes()))
 
 
 if __name__ == "__main__":

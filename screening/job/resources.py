@@ -13,6 +13,8 @@ from screening.storage.store import StorageError
 from screening.storage.stores import open_store
 
 PROBE_SECONDS = 180
+WORKER_BYTES = 700 * 2**20
+"""What one more worker took with the default model and 12-megapixel files."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,13 @@ class Resources:
 
 
 def cluster_resources() -> tuple[Resources, Resources]:
-    """What the cluster has now, and the most that its autoscaler could give it."""
+    """What the cluster has now, as far as its memory goes, and the most that it could have."""
     now = ray.cluster_resources()
     configured = ray._private.state.state.get_max_resources_from_cluster_config() or {}
     most = {kind: max(now.get(kind, 0), configured.get(kind, 0)) for kind in ("CPU", "GPU")}
+    fit_in_memory = now.get("memory", 0) // WORKER_BYTES
     return (
-        Resources(int(now.get("CPU", 0)), int(now.get("GPU", 0))),
+        Resources(int(min(now.get("CPU", 0), fit_in_memory)), int(now.get("GPU", 0))),
         Resources(int(most["CPU"]), int(most["GPU"])),
     )
 

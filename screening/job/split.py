@@ -9,7 +9,7 @@ import cv2
 
 from screening.findings.stages import Prepared, describe, prepare
 from screening.job.fetch import Fetcher
-from screening.job.quarantine import Quarantine
+from screening.job.quarantine import Quarantine, contained
 from screening.job.rows import Hardware, Screened, Verdict, assemble
 from screening.job.tasks import Batch
 from screening.network.memory import reuse_freed_memory
@@ -65,9 +65,13 @@ class BatchPredictor:
 
 def describe_batch(work: InFlight, model: Model, run_id: str) -> Screened:
     cv2.setNumThreads(1)
+
+    def judge(prepared: Prepared, prediction: Prediction | None) -> Verdict:
+        findings = describe(prepared, prediction, model)
+        return Verdict(findings.summary, findings.lesions, work.hardware)
+
     pairs = zip(work.prepared, work.predictions or [], strict=True)
-    findings = (describe(prepared, prediction, model) for prepared, prediction in pairs)
-    verdicts = (Verdict(each.summary, each.lesions, work.hardware) for each in findings)
+    verdicts = (contained(judge, *pair) for pair in pairs)
     return assemble(work.batch, verdicts, model, run_id)
 
 

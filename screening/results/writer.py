@@ -162,7 +162,8 @@ class Writer:
         return more
 
     def _take_batches(self, draft: Draft) -> tuple[list[pa.Table], bool]:
-        batches, images, lesions = [], 0, 0
+        batches: list[pa.Table] = []
+        images = lesions = 0
         for batch in self.directory.names(STAGING, BATCH_SUFFIX):
             if images >= 2 * PART_IMAGES or lesions >= 2 * PART_LESIONS:
                 return batches, True

@@ -53,7 +53,7 @@ def _readings(text: str) -> set[date]:
             return {date(*(int(number) for number in match.groups() if number))}
         # dateutil takes what is left out from a default, so two defaults expose a gap.
         defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))
-        if len({parser.parse(text, default, ignoretz=True) for default in defaults}) > 1:
+        if len({parser.parse(text, default=each, ignoretz=True) for each in defaults}) > 1:
             return set()
         return {
             parser.parse(text, dayfirst=day, yearfirst=year, ignoretz=True).date()

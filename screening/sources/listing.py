@@ -18,7 +18,7 @@ from screening.sources.manifest import MANIFEST_SUFFIXES, read_manifest
 from screening.sources.name_pattern import NamePattern
 from screening.sources.skipped import is_skipped_file, is_skipped_folder
 from screening.storage.locations import is_s3, join, locate, name_of, parent, unescape
-from screening.storage.store import StorageError, StoredFile
+from screening.storage.store import STORAGE_FAILURES, StorageError, StoredFile
 from screening.storage.stores import Stores
 
 SCHEMA = pa.schema(
@@ -100,6 +100,8 @@ class _Lister:
     def _files(self, keep: Sequence[str]) -> Iterator[StoredFile]:
         source = self._listing.source
         (file,) = self._stores.of(source).find([source])
+        if file.fault in STORAGE_FAILURES:
+            raise StorageError(f"Cannot reach {source}. Check its permissions and its share.")
         is_file = file.fault is not Reason.MISSING
         if source.lower().endswith(MANIFEST_SUFFIXES) and not Glob.parse(name_of(source)):
             return self._manifest(source, keep)

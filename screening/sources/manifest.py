@@ -45,10 +45,11 @@ def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[
         try:
             if not path:
                 raise ValueError("the path is empty. Fill it in, or delete the row.")
-            "".join([patient_id, *kept]).encode()
+            resolved = resolve(path)
+            "".join([resolved, patient_id, *kept]).encode()
             extra = tuple(zip(keep, [cell or None for cell in kept], strict=True)) or None
             identity = Identity(patient_id or None, parse_eye(eye), parse_day(taken_on), extra)
-            if listed.setdefault(resolve(path), identity) != identity:
+            if listed.setdefault(resolved, identity) != identity:
                 raise ValueError(f"{path!r} is listed above with other values. Keep one row.")
         except UnicodeError:
             raise UsageError(f"{location}, {place}: not UTF-8. Save it as CSV UTF-8.") from None

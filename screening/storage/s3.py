@@ -5,13 +5,17 @@ import random
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from contextlib import suppress
+from datetime import datetime
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any, TypeVar
 
 import aiohttp
 import botocore.exceptions as boto
 import s3fs
+from aiobotocore.session import AioSession
+from botocore.utils import parse_timestamp
 
 from screening.errors import ScreeningError, UsageError
 from screening.reasons import Reason
@@ -42,15 +46,8 @@ class ConditionFailed(StorageError):
 
 class S3:
     def __init__(self) -> None:
-        # All retrying happens in `_patiently`, by the clock. Left on, the attempts of s3fs and of
-        # botocore would multiply, for each file of an outage anew.
-        self._fs = s3fs.S3FileSystem(
-            use_listings_cache=False,
-            skip_instance_cache=True,
-            max_concurrency=1,  # With more, each GET is preceded by a HEAD.
-            config_kwargs={"retries": {"total_max_attempts": 1}},
-        )
-        self._fs.retries = 1
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        self._fs = _connect(os.getpid(), settings)
         self._patience = _patience()
         self._failing_since: float | None = None
 
@@ -76,7 +73,13 @@ class S3:
         return sorted(filter(None, names))
 
     def read(self, path: str) -> bytes:
-        return self._patiently("read", path, lambda: bytes(self._fs.cat_file(path)))
+        try:
+            return self._patiently("read", path, lambda: bytes(self._fs.cat_file(path)))
+        except StorageError as error:
+            # Where listing is granted by prefix, AWS answers 403 for a key that is not there.
+            if error.reason is Reason.NO_PERMISSION and self._is_listed_as_missing(path):
+                raise StorageError(f"There is no {path}.", Reason.MISSING) from error
+            raise
 
     def write(self, path: str, data: bytes, scratch: str) -> None:
         self._call("write", "put_object", path, Body=data)
@@ -102,13 +105,22 @@ class S3:
     def delete(self, path: str) -> None:
         self._call("delete", "delete_object", path)
 
+    def _is_listed_as_missing(self, path: str) -> bool:
+        with suppress(StorageError):
+            return next(self.find([path])).fault is Reason.MISSING
+        return False
+
     def _find_sorted(self, wanted: deque[str]) -> Iterator[StoredFile]:
         """List a thousand keys at a time, and jump over stretches that hold nothing wanted."""
         prefix = os.path.commonprefix([wanted[0], wanted[-1]])  # noqa: RUF071 (keys are text)
-        passed = ""
+        passed, token = "", None
         while wanted:
-            start = max(passed, _split(wanted[0])[1][:-1])
-            files, token = self._page(prefix, **({"StartAfter": start} if start else {}))
+            # A page may be empty and yet not the last, so only a token is sure to move on.
+            if (start := _split(wanted[0])[1][:-1]) > passed:
+                passed, where = start, {"StartAfter": start}
+            else:
+                where = {"ContinuationToken": token} if token else {}
+            files, token = self._page(prefix, **where)
             page = {file.path: file for file in files}
             while wanted and (token is None or (files and wanted[0] <= files[-1].path)):
                 path = wanted.popleft()
@@ -178,6 +190,33 @@ def stored_file(bucket: str, entry: dict[str, Any]) -> StoredFile:
         entry["LastModified"].timestamp(),
         Reason.ARCHIVED if cold else None,
     )
+
+
+@lru_cache(maxsize=1)
+def _connect(_process: int, _settings: frozenset[tuple[str, str]]) -> s3fs.S3FileSystem:
+    """Connecting is slow, so it is done anew only for another process or other settings."""
+    session = AioSession()
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+    # All retrying happens in `_patiently`, by the clock. Left on, the attempts of s3fs and of
+    # botocore would multiply, for each file of an outage anew.
+    filesystem = s3fs.S3FileSystem(
+        session=session,
+        use_listings_cache=False,
+        skip_instance_cache=True,
+        max_concurrency=1,  # With more, each GET is preceded by a HEAD.
+        config_kwargs={"retries": {"total_max_attempts": 1}},
+    )
+    filesystem.retries = 1
+    return filesystem
+
+
+def _time(text: str) -> datetime:
+    """botocore's general parser would take half of the time that a long listing takes."""
+    try:
+        return datetime.fromisoformat(text)
+    except (ValueError, TypeError):
+        parsed: datetime = parse_timestamp(text)
+        return parsed
 
 
 def _patience() -> float:

@@ -1,0 +1,30 @@
+# From the root of the checkout:
+#   docker build -f infra/Dockerfile -t screening:cpu .
+#   docker build -f infra/Dockerfile -t screening:cuda --build-arg TORCH=cu130 .
+# PyTorch's CUDA wheels bring their own libraries. The driver comes from the host.
+FROM python:3.12-slim
+
+ARG TORCH=cpu
+
+# KubeRay's probes call wget, and Ray's cluster launcher copies files with rsync.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends openssh-client procps rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --index-url "https://download.pytorch.org/whl/${TORCH}" torch
+
+WORKDIR /opt/screening
+COPY pyproject.toml README.md LICENSE ./
+COPY screening screening
+COPY jobs jobs
+# Ray's autoscaler for AWS needs boto3.
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir . boto3 \
+    && useradd --create-home --uid 1000 screening
+
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    RAY_USAGE_STATS_ENABLED=0
+USER 1000
+CMD ["screening", "--help"]

@@ -1,0 +1,53 @@
+# A Ray cluster on EC2. Set the image, the region, the network and the instance profiles.
+#   ray up infra/aws/cluster.yaml
+#   ray exec infra/aws/cluster.yaml 'screening run SOURCE OUTPUT --address auto --cpus 40 --gpus 1'
+cluster_name: screening
+max_workers: 3
+idle_timeout_minutes: 5
+
+docker:
+  image: screening:cuda # where you pushed the image of infra/Dockerfile
+  container_name: screening
+  run_options: ["--ulimit nofile=65536:65536"]
+
+provider:
+  type: aws
+  region: us-east-1
+  use_internal_ips: true # Whoever reaches Ray can run code on it, so it gets no public address.
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m7i.large
+      # Needs the rights of Ray's autoscaler, besides those in bucket-policy.json.
+      IamInstanceProfile: {Name: screening-head}
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, Encrypted: true}
+  cpu:
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 16}
+    node_config:
+      InstanceType: m7i.4xlarge
+      InstanceMarketOptions: {MarketType: spot} # A run outlives the loss of a node.
+      IamInstanceProfile: {Name: screening}
+      BlockDeviceMappings: *disk
+  gpu:
+    min_workers: 0
+    max_workers: 1
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: g6.2xlarge
+      IamInstanceProfile: {Name: screening}
+      BlockDeviceMappings: *disk
+
+# Empty, or the launcher would install its own Ray and boto3 into the image.
+setup_commands: []
+head_setup_commands: []

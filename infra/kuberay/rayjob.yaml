@@ -1,0 +1,68 @@
+# One run on a cluster of its own, which is deleted afterwards.
+# Set the two S3 locations and the images. The service account gives the pods their AWS role.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  generateName: screening-
+spec:
+  # --cpus and --gpus say how far the autoscaler should grow the cluster. A night with nothing
+  # new starts no worker. Without GPU nodes, pass --gpus 0.
+  entrypoint: >-
+    python /opt/screening/jobs/screen_archive.py
+    s3://example-clinic/photographs s3://example-clinic/results
+    --cpus 28 --gpus 1
+  backoffLimit: 2 # A second attempt resumes where the first stopped.
+  activeDeadlineSeconds: 79200
+  shutdownAfterJobFinishes: true
+  ttlSecondsAfterFinished: 600
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2
+    headGroupSpec:
+      rayStartParams:
+        num-cpus: "0" # The head lists, plans and commits.
+      template:
+        spec:
+          serviceAccountName: screening
+          restartPolicy: Never
+          containers:
+            - name: head
+              image: screening:cpu
+              resources:
+                requests: {cpu: "2", memory: 8Gi}
+                limits: {cpu: "2", memory: 8Gi}
+    workerGroupSpecs:
+      - groupName: cpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 3
+        rayStartParams: {}
+        template:
+          spec:
+            serviceAccountName: screening
+            restartPolicy: Never
+            containers:
+              - name: worker
+                image: screening:cpu
+                resources:
+                  requests: {cpu: "8", memory: 16Gi}
+                  limits: {cpu: "8", memory: 16Gi}
+      - groupName: gpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 1
+        rayStartParams: {}
+        template:
+          spec:
+            serviceAccountName: screening
+            restartPolicy: Never
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - name: worker
+                image: screening:cuda
+                resources:
+                  requests: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}

@@ -1,0 +1,147 @@
+"""Small archives, a tiny model and made-up rows, for tests in which the findings do not matter."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from screening.columns import lesion_schema
+from screening.findings.findings import blank_row, unread_row
+from screening.network.model import Model
+from screening.network.settings import Decision, Head, NetworkSettings, Settings
+from screening.results.folder import ResultsFolder, directory_at
+from screening.results.staged import staged_rows
+from screening.results.writer import Writer
+from screening.retina.frame import Preprocessing
+from tests import pictures
+
+CLASSES = ("spot", "smudge")
+SCREENING = [sys.executable, "-c", "from screening.cli.app import main; main()"]
+PATIENCE_SECONDS = 300
+"""Only a hang takes this long, even on a loaded machine."""
+
+
+@cache
+def tiny_model(name="tiny", classes=CLASSES):
+    """Random weights on a frame of 128 pixels. It finds lesions everywhere, and refers all."""
+    import torch
+
+    from screening.network.architectures import build_network
+
+    torch.manual_seed(0)
+    network = NetworkSettings(architecture="lesions", classes=classes, options={"widths": [4, 4]})
+    weights = {key: value.numpy() for key, value in build_network(network).state_dict().items()}
+    weights["classify.bias"][:] = 1
+    always = Head(weights={}, bias=3)
+    settings = Settings(
+        name=name,
+        preprocessing=Preprocessing(size=128, rim=2, background_sigma=8),
+        networks=(network,),
+        decision=Decision(heads={"retinopathy": always, "referral": always}, threshold=0.5),
+    )
+    return Model.from_parts(settings, [weights])
+
+
+@cache
+def _jpeg():
+    return pictures.encode(pictures.placed(pictures.healthy(), scale=0.4)[0], quality=80)
+
+
+def photograph(mark=""):
+    """A gradable retina. The mark follows the picture's end, and makes the bytes unique."""
+    return _jpeg() + str(mark).encode()
+
+
+def fill(folder, count):
+    """Photographs named 000.jpg and up, each a minute newer than the one before."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{number:03d}.jpg" for number in range(count)]
+    for number, path in enumerate(paths):
+        path.write_bytes(photograph(number))
+        os.utime(path, (1.7e9 + 60 * number,) * 2)
+    return paths
+
+
+def made_up(paths, *, run_id="run", lesions=2, replaces=None, reason=None, model=None, **columns):
+    """Staged rows. `replaces` gives, by path, the `screened_at` of the row that each replaces."""
+    model = model or tiny_model()
+    verdict = blank_row(model) | {"status": "ok", "action": "refer"}
+    verdict |= {f"{name}_count": 0 for name in model.classes} | {"spot_count": lesions}
+    found = pa.Table.from_pylist([{"lesion_class": "spot"}] * lesions, lesion_schema(model.classes))
+    if reason is not None:
+        verdict, found = unread_row(model, reason), None
+    known = {"run_id": run_id, "cause": "new", "screened_at": datetime.now(UTC)} | columns
+    rows = [verdict | known | {"path": p, "replaces": (replaces or {}).get(p)} for p in paths]
+    return staged_rows(model.classes, rows, [found] * len(rows))
+
+
+def new_writer(output):
+    writer = Writer(directory_at(output))
+    writer.recover()
+    writer.adopt(tiny_model())
+    return writer
+
+
+def publish(writer, paths, **options):
+    """As a run would, that has just screened these files."""
+    seen = {row["path"]: row["screened_at"] for row in writer.index().to_pylist()}
+    writer.stage(made_up(paths, replaces=seen, **options))
+    writer.publish()
+
+
+def rows_of(output, *, settled=True):
+    """The image rows by path, having checked that none is doubled or lacks its lesions.
+
+    Once the last commit is complete (`settled`), no lesion may lack its image either.
+    """
+    folder = ResultsFolder.open(output)
+    rows = folder.read("images").to_pylist()
+    assert len({row["path"] for row in rows}) == len(rows), "a row is doubled"
+    lesions = folder.read("lesions", ["path", "run_id"]).to_pylist()
+    found = Counter((lesion["path"], lesion["run_id"]) for lesion in lesions)
+    for row in rows:
+        expected = sum(row[f"{name}_count"] or 0 for name in folder.classes)
+        assert found.pop((row["path"], row["run_id"]), 0) == expected, "lesions lost or doubled"
+    assert not (settled and found), "lesions without an image"
+    return {row["path"]: row for row in rows}
+
+
+def screening(*arguments, prefix=(), env=None):
+    """The command, in a process of its own."""
+    return subprocess.run(
+        [*prefix, *SCREENING, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+def without_privileges():
+    """A command prefix under which file permissions bind, as they do not for root."""
+    if os.geteuid():
+        return ()
+    if shutil.which("setpriv") is None:
+        pytest.skip("root ignores permissions, and setpriv is not installed")
+    return ("setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-dac_read_search")
+
+
+def faults(gate):
+    """An environment in which marked photographs misbehave: see job/faults/sitecustomize.py."""
+    return {"PYTHONPATH": str(Path(__file__).parent / "job" / "faults"), "TEST_GATE": str(gate)}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value

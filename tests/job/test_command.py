@@ -1,0 +1,60 @@
+import io
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+
+from screening.job import progress
+from tests.archives import fill, screening
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys; from screening.cli.app import app\n"
+        "app(['run', '--help'], standalone_mode=False)\n"
+        "print({'ray', 'torch', 'pyarrow', 'numpy'} & set(sys.modules))"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "--rescreen" in said
+    assert said.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fix"),
+    [
+        ("run nowhere out", "Check the path"),
+        ("run in out --model in/000.jpg", "model"),
+        ("run in in/000.jpg", "must be a folder"),
+        ("run in out --keep site", "manifest"),
+        ("run in out --limit -1", "0 or more"),
+        ("run in out --address ray://head:10001", "HOST:PORT"),
+        ("status in", "no results"),
+        ("forget in", "--patient"),
+    ],
+)
+def test_a_wrong_call_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch, arguments, fix):
+    fill(tmp_path / "in", 1)
+    monkeypatch.chdir(tmp_path)
+    result = screening(*arguments.split())
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 2
+    assert fix in line
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_gives_the_rate_and_the_time_left(monkeypatch, terminal):
+    clock = [0]
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    console = Console(file=io.StringIO(), force_terminal=terminal, width=120, _environ={})
+    observer = progress.ConsoleObserver(console)
+    for clock[0] in range(1, 1001):
+        observer.advance(10 * clock[0], 20_000)
+    observer.close()
+    shown = console.file.getvalue()
+    if terminal:
+        assert "10,000 of 20,000 files, 10.0 a second, 0:16:40 left" in shown
+    else:
+        assert shown.splitlines()[0] == "100 of 20,000 files, 10.0 a second, 0:33:10 left"
+        assert len(shown.splitlines()) < 10
