@@ -94,7 +94,7 @@ class Soak:
             self.seen["on Ray"] += engine == "--ray"
             self.seen["of two runs"] += len(runs) - 1
             staged = self.results.names("staging")
-            self.seen["leaving a commit open"] += any(n.startswith("draft") for n in staged)
+            self.seen["in mid-commit"] += any(n.startswith("draft") for n in staged)
 
 
 def main() -> None:

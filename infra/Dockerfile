@@ -1,10 +1,11 @@
 # From the root of the checkout:
-#   docker build -f infra/Dockerfile -t screening:cpu .
-#   docker build -f infra/Dockerfile -t screening:cuda --build-arg TORCH=cu130 .
-# PyTorch's CUDA wheels bring their own libraries. The driver comes from the host.
+#   docker build -f infra/Dockerfile -t screening:cuda .
+#   docker build -f infra/Dockerfile -t screening:cpu --build-arg TORCH_INDEX=URL .
+# The default PyTorch brings its own CUDA libraries, and runs on CPUs too. For a much smaller image,
+# give the index URL that PyTorch's installation page shows for "CPU".
 FROM python:3.12-slim
 
-ARG TORCH=cpu
+ARG TORCH_INDEX=""
 
 # KubeRay's probes call wget, and Ray's cluster launcher copies files with rsync.
 # hadolint ignore=DL3008
@@ -13,7 +14,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --index-url "https://download.pytorch.org/whl/${TORCH}" torch
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 
 WORKDIR /opt/screening
 COPY pyproject.toml README.md LICENSE ./

@@ -95,7 +95,7 @@ def ray_cluster(folder: Path, environment: Mapping[str, str]) -> Iterator[Cluste
         f"--temp-dir={folder}",
     ]
     with ExitStack() as stack:
-        nodes = []
+        nodes: list[subprocess.Popen[bytes]] = []
         for name, role in (("head", head), ("worker", [f"--address={address}"])):
             command = [
                 *(*RAY, "start", "--block", *role, "--num-cpus=1", "--num-gpus=0"),

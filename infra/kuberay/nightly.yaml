@@ -50,8 +50,8 @@ spec:
           restartPolicy: Never
           containers:
             - name: create
-              image: registry.k8s.io/kubectl:v1.33.0
-              command: [kubectl, create, --filename, /job/rayjob.yaml]
+              image: rancher/kubectl:v1.33.0
+              args: [create, --filename, /job/rayjob.yaml]
               volumeMounts:
                 - {name: job, mountPath: /job}
           volumes:

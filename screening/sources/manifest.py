@@ -1,19 +1,16 @@
 """A cohort manifest: a table of files, with who and when, in CSV or Parquet."""
 
-import csv
-import io
-import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from screening.errors import UsageError
+from screening.sheets import Rows, plain, read_sheet
 from screening.sources.identity import Identity, parse_day, parse_eye
 from screening.storage.locations import (
     ESCAPE,
@@ -28,16 +25,11 @@ from screening.storage.locations import (
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".parquet")
 KNOWN_COLUMNS = ("path", "patient_id", "eye", "taken_on")
-DELIMITERS = ",;\t|"
-HEADER_WITHIN_LINES = 30
-"""A spreadsheet may put a title and notes above the header."""
-
-Rows = Iterator[tuple[str, list[str]]]
-"""Where each row is ("line 7"), and its cells: the known columns, then the kept ones."""
 
 
 def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[str, Identity]:
     """The identity of each listed file, by its location."""
+    # Either reader gives the known columns, then the kept ones.
     read = _parquet_rows if location.lower().endswith(".parquet") else _csv_rows
     resolve = _resolver(parent(location))
     listed: dict[str, Identity] = {}
@@ -59,41 +51,9 @@ def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[
 
 
 def _csv_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
-    # Bytes that are not UTF-8 do no harm in columns that nobody reads.
-    try:
-        text = data.decode(json.detect_encoding(data), "surrogateescape")
-    except UnicodeError:
-        raise UsageError(f"{location} is not text. Save it as CSV UTF-8.") from None
-    lines = io.StringIO(text, newline="")
-    skipped, delimiter, header = _find_header(location, list(islice(lines, HEADER_WITHIN_LINES)))
+    header, rows = read_sheet(location, data, ["path"])
     positions = _positions(location, header, keep)
-    lines.seek(0)
-    reader = csv.reader(
-        islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise csv.Error(f"more cells than columns. Quote any cell that holds {delimiter!r}")
-            if any(cells):
-                cells += [""] * (len(header) - len(cells))
-                picked = ["" if at is None else cells[at] for at in positions]
-                yield f"line {skipped + reader.line_num}", picked
-    except csv.Error as error:
-        raise UsageError(f"{location}, line {skipped + reader.line_num}: {error}.") from None
-
-
-def _find_header(location: str, lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines, 1):
-        for delimiter in DELIMITERS:
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                continue
-            if "path" in map(_plain, cells):
-                return number, delimiter, cells
-    raise UsageError(f"{location} has no column 'path'. Give that name to the column of files.")
+    return ((place, ["" if at is None else row[at] for at in positions]) for place, row in rows)
 
 
 def _parquet_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
@@ -111,19 +71,14 @@ def _parquet_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
 
 
 def _positions(location: str, header: Sequence[str], keep: Sequence[str]) -> list[int | None]:
-    names = [_plain(name) for name in header]
+    names = [plain(name) for name in header]
     for name in ("path", *keep):
-        if _plain(name) not in names:
+        if plain(name) not in names:
             raise UsageError(f"{location} has no column {name!r}. It has: {', '.join(header)}.")
-    wanted = [_plain(name) for name in (*KNOWN_COLUMNS, *keep)]
+    wanted = [plain(name) for name in (*KNOWN_COLUMNS, *keep)]
     if twice := [name for name in wanted if names.count(name) > 1]:
         raise UsageError(f"{location} has two columns {twice[0]!r}. Rename one.")
     return [names.index(name) if name in names else None for name in wanted]
-
-
-def _plain(column: str) -> str:
-    """`Patient ID`, `patient_id` and `PatientID` are one column."""
-    return re.sub(r"[\s_-]", "", column).lower()
 
 
 def _resolver(folder: str) -> Callable[[str], str]:
