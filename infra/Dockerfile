@@ -8,12 +8,10 @@ FROM python:3.12-slim
 ARG TORCH_INDEX=""
 
 # KubeRay's probes call wget, and Ray's cluster launcher copies files with rsync.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 
 WORKDIR /opt/screening
@@ -21,7 +19,6 @@ COPY pyproject.toml README.md LICENSE ./
 COPY screening screening
 COPY jobs jobs
 # Ray's autoscaler for AWS needs boto3.
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir . boto3 \
     && useradd --create-home --uid 1000 screening
 

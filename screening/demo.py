@@ -7,8 +7,8 @@ import simplejpeg
 from numpy.typing import NDArray
 
 COLORS = {
-    "microaneurysm": (0.86, 0.55, 0.62),
-    "hemorrhage": (0.78, 0.46, 0.56),
+    "microaneurysm": (0.96, 0.65, 0.75),
+    "hemorrhage": (0.94, 0.62, 0.7),
     "hard_exudate": (1.14, 1.95, 1.25),
 }
 """What each synthetic lesion multiplies the retina's red, green and blue by."""

@@ -13,7 +13,7 @@ from screening.evaluation import matching, pixels
 from screening.evaluation.examine import Examined
 from screening.evaluation.figure import Figure, Weights, measure
 from screening.findings.components import find_components
-from screening.network.prediction import MAP_STRIDE, NO_LESION, sigmoid
+from screening.network.prediction import MAP_STRIDE, NO_LESION, paint_probabilities, sigmoid
 from screening.retina.geometry import Geometry
 
 THRESHOLDS = np.arange(20, -8.1, -0.5)
@@ -54,7 +54,7 @@ def tally(examined: Examined, name: str, index: int) -> Tally:
         raise ScreeningError(f"{examined.image.path}: {examined.findings.summary['detail']}")
     geometry, plane = frame.geometry, prediction.logits[index]
     mask = examined.image.mask(name, geometry.photograph_width, geometry.photograph_height)
-    scores = geometry.coarser(MAP_STRIDE).paint_on_photograph(sigmoid(plane))
+    scores = paint_probabilities(plane, geometry.coarser(MAP_STRIDE))
     counts = pixels.count_pixels(scores, mask)
     # The surround is no test of anything, so the ROC area leaves it out.
     on_retina = counts.copy()

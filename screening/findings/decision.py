@@ -30,17 +30,14 @@ def decide(decision: Decision, features: Mapping[str, float]) -> Judgement:
     proliferative = odds.get("proliferative", 0.0)
     severe = max(odds.get("severe", 0.0), proliferative)
     referral = max(odds["referral"], odds.get("edema", 0.0), severe)
-    retinopathy = max(odds["retinopathy"], referral)
-
-    def reaches(name: str, probability: float) -> bool:
-        return probability >= decision.grade_thresholds.get(name, 0.5)
+    retinopathy = max(odds.get("retinopathy", 0.0), referral)
 
     # Compared as the table stores the score, so that a query on it gives the same answer.
     referable = bool(np.float32(referral) >= np.float32(decision.threshold))
     if not referable:
-        grade = int(reaches("retinopathy", retinopathy))
-    elif reaches("proliferative", proliferative):
+        grade = int(retinopathy >= 0.5)
+    elif proliferative >= 0.5:
         grade = 4
     else:
-        grade = 3 if reaches("severe", severe) else 2
+        grade = 3 if severe >= 0.5 else 2
     return Judgement(retinopathy, referral, odds.get("edema"), referable, grade)

@@ -13,7 +13,7 @@ from screening.columns import image_schema
 from screening.errors import UsageError
 from screening.findings.components import Components
 from screening.network.model import Model
-from screening.network.prediction import sigmoid
+from screening.network.prediction import paint_probabilities, sigmoid
 from screening.reasons import Reason
 from screening.retina.geometry import Geometry
 
@@ -36,7 +36,8 @@ class Findings:
 
     def probability_map(self, lesion_class: str) -> NDArray[np.float32]:
         """The class's probability at each pixel of the photograph: (height, width)."""
-        return self._geometry_of(lesion_class).paint_on_photograph(self.maps[lesion_class])
+        geometry = self._geometry_of(lesion_class)
+        return paint_probabilities(self.logits[lesion_class], geometry)
 
     def outlines(self, lesion_class: str) -> list[NDArray[np.float64]]:
         """An (n, 2) polygon in pixels of the photograph for each of the class's lesions."""

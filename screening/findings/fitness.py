@@ -52,6 +52,7 @@ def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) 
     """Why the picture cannot be judged. `outputs` are the grader's, if the model has one."""
     limits = TO_REFER if refer else TO_CLEAR
     red, green, blue = exposure.red, exposure.green, exposure.blue
+    colorless = exposure.color < LEAST_COLOR
 
     def doubts(output: str, least: float) -> bool:
         return output in outputs and bool(sigmoid(outputs[output]) < least)
@@ -63,10 +64,12 @@ def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) 
         Reason.TOO_SMALL: exposure.across < LEAST_ACROSS,
     }
     foreign = {
-        Reason.NOT_FUNDUS: doubts("fundus", limits.fundus) or (not exposure.has_rim and blue > red)
+        Reason.NOT_FUNDUS: doubts("fundus", limits.fundus)
+        or (not exposure.has_rim and (blue > red or colorless))
+        or (colorless and exposure.contrast < TO_REFER.contrast)
     }
     flawed = {
-        Reason.MONOCHROME: exposure.color < LEAST_COLOR or red < green / 3,
+        Reason.MONOCHROME: colorless or red < green / 3,
         Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
         Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),
     }

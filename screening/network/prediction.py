@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from screening.retina.geometry import Geometry
 
 MAP_STRIDE = 2
 """Frame pixels to one cell of a class map."""
@@ -23,3 +26,10 @@ class Prediction:
 
 def sigmoid(logits: NDArray[np.floating] | float) -> NDArray[np.float32]:
     return np.asarray(1 / (1 + np.exp(-np.clip(logits, -60, 60))), np.float32)
+
+
+def paint_probabilities(logits: NDArray[np.float32], geometry: Geometry) -> NDArray[np.float32]:
+    """One class's map, with its own geometry, as probabilities over the photograph."""
+    # Training enlarges logits, not probabilities, so that is how edges fall between cells.
+    fine = np.asarray(cv2.resize(logits, None, fx=MAP_STRIDE, fy=MAP_STRIDE), np.float32)
+    return geometry.coarser(1 / MAP_STRIDE).paint_on_photograph(sigmoid(fine)).clip(0, 1)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -48,14 +49,14 @@ class Predictor:
 
     @torch.inference_mode()
     def _predict(self, frames: Sequence[Frame]) -> list[Prediction]:
-        masks = [torch.tensor(frame.mask, device=self.device) for frame in frames]
+        on_device = partial(torch.tensor, device=self.device)
         sigma = self._settings.preprocessing.background_sigma
         normalized = [
-            normalize(torch.tensor(frame.pixels, device=self.device), mask, sigma).to(self._dtype)
-            for frame, mask in zip(frames, masks, strict=True)
+            normalize(on_device(frame.pixels), on_device(frame.mask), sigma).to(self._dtype)
+            for frame in frames
         ]
         pixels = torch.cat(normalized).contiguous(memory_format=torch.channels_last)
-        retina = torch.stack(masks)[:, None, ::MAP_STRIDE, ::MAP_STRIDE].bool()
+        retina = torch.stack([on_device(frame.interior(MAP_STRIDE)) for frame in frames])[:, None]
         logits, outputs = self._average(pixels, retina.shape[2:])
         logits = logits.masked_fill_(~retina, NO_LESION).cpu()
         values = {name: output.tolist() for name, output in outputs.items()}

@@ -4,13 +4,16 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from screening.network.prediction import sigmoid
 from screening.retina.frame import Preprocessing
 
 FORMAT = 1
 """The version of the model file's format."""
+
+
+HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema"]
 
 
 class Section(BaseModel):
@@ -53,11 +56,16 @@ class Head(Section):
 class Decision(Section):
     """Turns features into scores. Each head is named for what it gives the probability of."""
 
-    heads: dict[Literal["retinopathy", "referral", "severe", "proliferative", "edema"], Head]
+    heads: dict[HeadName, Head]
     threshold: float = Field(gt=0, lt=1)
     """The least `referral_score` that refers."""
-    grade_thresholds: dict[str, float] = {}
-    """By head: the probability from which it raises the grade. One half where not given."""
+
+    @field_validator("heads")
+    @classmethod
+    def _can_refer(cls, heads: dict[HeadName, Head]) -> dict[HeadName, Head]:
+        if "referral" not in heads:
+            raise ValueError("there is no referral head")
+        return heads
 
 
 class Settings(Section):

@@ -13,6 +13,9 @@ from screening.retina.outline import Outline, find_outline
 FRAME_MULTIPLE = 64
 """A frame's sides are multiples of this, so that every stage of a network halves them exactly."""
 
+EDGE = 4
+"""Frame pixels inside the mask's edge in which no lesion is reported."""
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -37,6 +40,11 @@ class Frame:
     geometry: Geometry
     field_area: float | None
     """The camera's whole circular field in frame pixels. None when no rim is in the picture."""
+
+    def interior(self, stride: int) -> NDArray[np.bool_]:
+        """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
+        reach = np.ones((2 * (EDGE // stride) + 1,) * 2, np.uint8)
+        return np.asarray(cv2.erode(self.mask[::stride, ::stride], reach) > 0)
 
 
 def frame_retina(photograph: Photograph, preprocessing: Preprocessing) -> Frame | None:

@@ -96,7 +96,7 @@ def _fit_rim(
     points: NDArray[np.float64], extent: float
 ) -> tuple[NDArray[np.float64], float] | None:
     """The circle that most points lie on, if there is one that the retina's extent could fill."""
-    if len(points) < extent / 2:
+    if len(points) < max(extent / 2, 8):
         return None
     points = points[:: max(1, len(points) // 200)]
     count = len(points)

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from screening.datasets.labels import LabelledImage
 from screening.evaluation.examine import Examined, examine
+from screening.evaluation.grading_scores import roc_area, share
 from screening.findings.features import image_features
 from screening.findings.screener import dedicate_process
 from screening.network.model import Model
-from screening.training.heads import Case, fit_heads
+from screening.network.settings import LesionRule
+from screening.training.heads import HIGH_RISK_PEAK, Case, fit_heads
 from screening.training.inputs import Inputs
 from screening.training.lesion_rules import Candidates, find_candidates, fit_rule
 from screening.training.recipe import DecisionRecipe
@@ -32,23 +36,18 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
         return image.grade == 0 and image.camera in cameras
 
     def observe(examined: Examined) -> Observation:
-        image, prediction, exposure = (
-            examined.image,
-            examined.prediction,
-            examined.prepared.exposure,
-        )
-        if prediction is None or exposure is None:
+        image, prediction = examined.image, examined.prediction
+        if prediction is None:
             return Observation(None, {})
         wanted = classes if image.masks is not None or is_healthy_example(image) else []
         candidates = {c: find_candidates(examined, c, model.classes.index(c)) for c in wanted}
-        case = Case(image, image_features(prediction, model.classes), exposure)
+        case = Case(image, image_features(prediction, model.classes))
         return Observation(None if image.grade is None else case, candidates)
 
     images = [image for image in masked if image.fold in recipe.lesion_folds] + [
         image
         for image in inputs.images
-        if image.grade is not None
-        and not (is_healthy_example(image) and image.fold in recipe.healthy_folds)
+        if image.grade is not None and not (image.grade == 0 and image.fold in recipe.healthy_folds)
     ]
     say(f"Screening {len(images):,} images that the heads will learn from")
     seen = list(examine(images, model, observe))
@@ -59,5 +58,20 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
         )
         for name in classes
     }
-    decision = fit_heads([each.case for each in seen if each.case], recipe, say)
+    decision, scored = fit_heads([each.case for each in seen if each.case], classes, recipe)
+    head = decision.heads.get("proliferative")
+    if head is not None and head.weights.get(HIGH_RISK_PEAK, 0) > 0:
+        # So `high_risk_score` is that head's probability, and its rows go with grade 4.
+        slope = head.weights[HIGH_RISK_PEAK]
+        rules["high_risk"] = LesionRule(least_peak=-head.bias / slope, slope=slope, bias=head.bias)
+    say(f"Threshold {decision.threshold:.3f}. On the validation folds:")
+    for camera in sorted({case.image.camera for case, _ in scored}):
+        own = [(c.image.referable, score) for c, score in scored if c.image.camera == camera]
+        sick, scores = np.array(own).T
+        referred, once = 1.0 * (scores >= decision.threshold), np.ones(len(own))
+        say(
+            f"  {camera}: {len(own)} images, ROC area {roc_area(sick, scores, once):.3f}, "
+            f"sensitivity {share(referred, sick):.3f}, "
+            f"specificity {share(1 - referred, 1 - sick):.3f}"
+        )
     return model.replace(lesion_rules=rules, decision=decision, notes=recipe.notes)

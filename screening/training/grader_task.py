@@ -42,7 +42,6 @@ OUTPUT_WEIGHTS = {
 
 CROP = 448
 HINT_STRIDE = 4
-IMPOSTOR_SHARE = 0.05
 HIGH_RISK_CELLS = 6
 """A grade-4 image must have this many high cells on its map, and no other image may."""
 HINT_WEIGHT = 6.0
@@ -81,16 +80,18 @@ class GraderTask(Task):
         recipe: GraderRecipe,
         images: Sequence[LabelledImage],
         teacher: Teacher | None,
-        encoder: Model | None,
+        start: Model | None,
     ) -> None:
         self.recipe, self.teacher = recipe, teacher
         self.hints = len(teacher.classes) if teacher else 1
         self.network = network = HintedGrader(self.hints)
         convnext = network.grader.convnext
-        if encoder is None:
+        if start is None:
             start_from_imagenet(convnext)
         else:
-            convnext.load_state_dict(_under("convnext.", encoder.weights()[0]))
+            is_grader = start.settings.networks[0].architecture == "grader"
+            part, prefix = (network.grader, "") if is_grader else (convnext, "convnext.")
+            part.load_state_dict(_under(prefix, start.weights()[0]))
             # Its first layers know retinas already, and are the slowest to train.
             convnext.stem.requires_grad_(False)
             convnext.stages[0].requires_grad_(False)
@@ -101,6 +102,7 @@ class GraderTask(Task):
         # A camera with few images is drawn more often, though less than its equal share.
         cameras = Counter(example.image.camera for example in self.training)
         chances = np.array([cameras[example.image.camera] ** -0.5 for example in self.training])
+        chances[[example.image.grade == 4 for example in self.training]] *= recipe.grade_4_weight
         self.chances = chances / chances.sum()
 
     def _example(self, image: LabelledImage, teacher: Teacher | None) -> Example:
@@ -126,7 +128,7 @@ class GraderTask(Task):
         self, random: np.random.Generator
     ) -> tuple[NDArray[np.float32], dict[str, float], NDArray[np.uint8]]:
         example = self.training[random.choice(len(self.training), p=self.chances)]
-        impostor = random.random() < IMPOSTOR_SHARE
+        impostor = random.random() < self.recipe.impostor_share
         # Some are zoomed until no rim shows, so that a rim is not what makes a fundus.
         tight = random.random() < (0.5 if impostor else 0.06)
         zoom = random.uniform(1.3, 1.5) if tight else 0.97 * log_uniform(random, 1.12)
@@ -187,6 +189,8 @@ def _labels(image: LabelledImage, sharpness: float) -> dict[str, float]:
         "fundus": 1.0,
         "sharp": sharpness * (0.97 if image.clarity is None else image.clarity),
     }
+    if image.clarity == 0:
+        del labels["fundus"]  # With no vessel in sight it looks like a blank disc.
     if sharpness > 0:
         labels |= {f"grade_{step}": float((image.grade or 0) >= step) for step in range(1, 5)}
         if image.edema is not None or image.grade == 0:

@@ -11,9 +11,13 @@ Picture = NDArray[np.uint8]
 def draw_impostor(size: int, random: Generator) -> Picture:
     """A (size, size, 3) picture in mostly warm colors, since cold ones are refused without help."""
     picture = np.full((size, size, 3), _color(random), np.uint8)
-    (_blank, _clutter, _clutter, _fur, _outer_eye)[random.integers(5)](picture, random)
-    textured = picture * np.exp(random.uniform(0, 0.3) * _clouds(size, random))
-    textured += random.normal(0, random.uniform(0, 4), (size, size, 1))
+    kinds = (_blank, _blank, _clutter, _clutter, _tangle, _tangle, _fur, _outer_eye, _layers)
+    kinds[random.integers(len(kinds))](picture, random)
+    texture, shading, noise = random.uniform(-0.4, 1, 3).clip(0)
+    offsets = np.linspace(-1, 1, size, dtype=np.float32) ** 2
+    vignette = (offsets[:, None] + offsets)[..., None]
+    textured = picture * np.exp(0.3 * texture * _clouds(size, random) - 0.6 * shading * vignette)
+    textured += 6 * noise * random.standard_normal((size, size, random.choice([1, 3])), np.float32)
     blurred = cv2.GaussianBlur(textured.astype(np.float32), (0, 0), random.uniform(0.3, 1.5))
     return np.asarray(blurred.clip(0, 255), np.uint8)
 
@@ -56,6 +60,31 @@ def _clutter(picture: Picture, random: Generator) -> None:
         else:
             text = "".join(map(chr, random.integers(48, 123, 20)))
             cv2.putText(picture, text, (x - 100, y), cv2.FONT_HERSHEY_SIMPLEX, 0.6, color)
+
+
+def _tangle(picture: Picture, random: Generator) -> None:
+    """Clutter that is bent and shaded, for the curved edges of faces, cloth and tissue."""
+    size = len(picture)
+    _clutter(picture, random)
+    grid = np.dstack(np.meshgrid(*[np.arange(size, dtype=np.float32)] * 2))
+    bend = cv2.GaussianBlur(
+        np.dstack([_clouds(size, random), _clouds(size, random)]), (0, 0), random.uniform(1, 6)
+    )
+    places = (grid + random.uniform(5, 40) * bend).astype(np.float32)
+    bent = cv2.remap(picture, *cv2.split(places), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    contrast = random.uniform(0.3, 1)
+    picture[:] = contrast * bent + (1 - contrast) * picture[0, 0]
+
+
+def _layers(picture: Picture, random: Generator) -> None:
+    """Wavy bands of speckle, as in an OCT scan."""
+    size = len(picture)
+    wave = random.uniform(0, 30) * np.cos(np.arange(size) / random.uniform(30, 200))
+    depth = np.arange(size)[:, None] - wave
+    bands = random.uniform((0.3 * size, 2), (0.7 * size, 20), (6, 2))
+    echo = sum(np.exp(-(((depth - center) / width) ** 2).clip(max=30)) for center, width in bands)
+    speckle = random.gamma(4, 0.03 + 0.15 * np.asarray(echo))
+    picture[:] = (picture * speckle[..., None]).clip(0, 255)
 
 
 def _fur(picture: Picture, random: Generator) -> None:

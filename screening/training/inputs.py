@@ -38,9 +38,9 @@ def read_inputs(recipe: Recipe) -> Inputs:
                     f"The {name} folds need both referable and other graded images. "
                     "Add images, or change validation_folds."
                 )
-    encoder = recipe.encoder if isinstance(recipe, GraderRecipe) else None
-    if encoder and not models[encoder].settings.networks[0].options.get("convnext"):
-        raise UsageError(f"The encoder {encoder} has no ConvNeXt to start from.")
+    start = recipe.start if isinstance(recipe, GraderRecipe) else None
+    if start and not any(key.startswith("convnext.") for key in models[start].weights()[0]):
+        raise UsageError(f"The first network of {start} has no ConvNeXt to start from.")
     return Inputs(images, models)
 
 

@@ -30,6 +30,9 @@ DISC_SHARE = 0.05
 """Those centered on the optic disc, which is as bright as an exudate."""
 MINING_STARTS = 0.25
 """Before this share of training, the network's mistakes are not yet the hard ones."""
+FOREIGN_EVERY = 4
+"""Of another camera's healthy images one in four is used, which is about one for each patient."""
+BRIGHT_CLASSES = ("hard_exudate", "cotton_wool")
 CROSS_ENTROPY_WEIGHT = 5.0
 DICE_SMOOTHING = 50.0
 
@@ -56,8 +59,20 @@ class LesionTask(Task):
         self.validation: list[Canvas] = []
         self.discs: Places = []
         self.mistakes: Places = []
+        cameras = {image.camera for image in images if image.masks is not None}
         for image in images:
-            self._add(image, teacher)
+            if image.camera in cameras:
+                self._add(image, teacher)
+        # Healthy eyes from cameras with no masks would teach that such cameras show no lesions,
+        # so only their false bright lesions are shown: reflections, which these cameras lack.
+        others = [
+            image
+            for image in images
+            if image.camera not in cameras
+            and image.grade == 0
+            and image.fold in recipe.healthy_folds
+        ]
+        self.foreign = [make_canvas(read_frame(image)) for image in others[::FOREIGN_EVERY]]
         self.lesions = [
             [_lesion_places(canvases, index) for index in range(len(recipe.classes))]
             for canvases in (self.masked, self.taught)
@@ -80,11 +95,18 @@ class LesionTask(Task):
     def start_round(self, done: float, device: torch.device) -> None:
         """Find what the network takes for lesions on healthy eyes, to show it those more often."""
         if self.recipe.mined_share and done >= MINING_STARTS:
-            self.mistakes = []
-            for canvas in self.healthy:
-                logits = self.network(canvas.tensor(device))[0].amax(dim=0)
-                if len(points := centroids((logits > -1).cpu().numpy())):
-                    self.mistakes.append((canvas, points * MAP_STRIDE))
+            classes = self.recipe.classes
+            bright = [index for index, name in enumerate(classes) if name in BRIGHT_CLASSES]
+            self.mistakes = self._mistakes(self.healthy, list(range(len(classes))), device)
+            self.mistakes += self._mistakes(self.foreign, bright, device)
+
+    def _mistakes(self, healthy: list[Canvas], classes: list[int], device: torch.device) -> Places:
+        places = []
+        for canvas in healthy:
+            wrong = (self.network(canvas.tensor(device))[0, classes] > -1).any(dim=0)
+            if len(points := centroids(wrong.cpu().numpy())):
+                places.append((canvas, points * MAP_STRIDE))
+        return places
 
     def batch(self, size: int, random: np.random.Generator) -> tuple[Tensor, ...]:
         classes = len(self.recipe.classes)
@@ -132,7 +154,7 @@ class LesionTask(Task):
         for canvas in self.validation:
             assert canvas.targets is not None
             logits = self.network(canvas.tensor(device)).float()
-            maps = functional.interpolate(logits.sigmoid(), canvas.retina.shape, mode="bilinear")
+            maps = functional.interpolate(logits, canvas.retina.shape, mode="bilinear").sigmoid()
             for index, scores in enumerate(maps[0].cpu().numpy()):
                 counts[index] += count_pixels(scores, canvas.targets[..., index] > 127)
         return float(np.nanmean([average_precision(each) for each in counts]))

@@ -35,7 +35,7 @@ def train_network(
     say: Callable[[str], None],
 ) -> tuple[Model, dict[str, Any]]:
     """The trained model and its curves. The same call resumes a training that was killed."""
-    with ray_session(placement.address, placement.cpus):
+    with ray_session(placement.address, placement.cpus, lean=True):
         # Ray is imported only now, since the session has to set it up first.
         import ray.train
         from ray.train.torch import TorchTrainer

@@ -73,12 +73,16 @@ class GraderRecipe(NetworkRecipe):
     """Trains the network that judges the whole image."""
 
     method: Literal["grader"]
-    encoder: str | None = None
-    """A model whose ConvNeXt it starts from. Without one it starts from ImageNet."""
+    start: str | None = None
+    """A grader to go on from, or a lesion model whose ConvNeXt it takes. Otherwise ImageNet."""
+    impostor_share: Share = 0.05
+    """Of the pictures, those that are drawn and show no retina."""
+    grade_4_weight: PositiveFloat = 1.0
+    """How much more often than others a grade-4 image is shown."""
 
     @property
     def models(self) -> list[str]:
-        return [*self.teachers, *filter(None, [self.encoder])]
+        return [*self.teachers, *filter(None, [self.start])]
 
 
 class DecisionRecipe(BaseRecipe):

@@ -60,5 +60,5 @@ def build_task(recipe: LesionRecipe | GraderRecipe, inputs: Inputs, device: str)
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, LesionRecipe):
         return LesionTask(recipe, inputs.images, teacher)
-    encoder = inputs.models[recipe.encoder] if recipe.encoder else None
-    return GraderTask(recipe, inputs.images, teacher, encoder)
+    start = inputs.models[recipe.start] if recipe.start else None
+    return GraderTask(recipe, inputs.images, teacher, start)

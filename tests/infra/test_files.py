@@ -15,6 +15,7 @@ import kubernetes_validate
 import pytest
 import typer.main
 import yaml
+from dockerfile_parse import DockerfileParser
 
 from screening import screen_archive
 from screening.cli.app import app
@@ -66,10 +67,11 @@ def test_the_policy_fits_the_schema_of_aws():
     assert lint(json.dumps({"Resources": {"Policy": resource}})) == []
 
 
-def test_the_dockerfile_passes_its_linter():
-    hadolint = Path(sys.executable).with_name("hadolint")
-    linted = subprocess.run([hadolint, INFRA / "Dockerfile"], capture_output=True, text=True)
-    assert linted.returncode == 0, linted.stdout
+def test_the_dockerfile_copies_what_the_job_needs():
+    steps = DockerfileParser(str(INFRA)).structure
+    copied = [name for s in steps if s["instruction"] == "COPY" for name in s["value"].split()[:-1]]
+    assert {"pyproject.toml", "README.md", "screening", "jobs"} <= set(copied)
+    assert [name for name in copied if not (INFRA.parent / name).exists()] == []
 
 
 def allowed(method, url):

@@ -22,22 +22,22 @@ def everything_in(writer):
 
 def test_no_trace_of_a_patient_stays_and_none_comes_back(output):
     writer = new_writer(output)
-    publish(writer, ["/in/Smith/1.jpg"])
-    publish(writer, ["/in/Smith/1.jpg", "/in/Smith/2.jpg"], patient_id="Smith")
+    publish(writer, ["/in/P-77/1.jpg"])
+    publish(writer, ["/in/P-77/1.jpg", "/in/P-77/2.jpg"], patient_id="P-77")
     publish(writer, ["/in/other.jpg"], patient_id="Jones")
-    writer.stage(made_up(["/in/Smith/3.jpg"], patient_id="Smith"))
-    writer.directory.write("report/pages/1.html", b"Smith")
-    run = Run(run_id="r", source="/in/Smith", output="", model="", started_at=datetime.now(UTC))
+    writer.stage(made_up(["/in/P-77/3.jpg"], patient_id="P-77"))
+    writer.directory.write("report/pages/1.html", b"P-77")
+    run = Run(run_id="r", source="/in/P-77", output="", model="", started_at=datetime.now(UTC))
     save_run(writer.directory, run)
 
-    receipt = forget(output, patient="Smith")
+    receipt = forget(output, patient="P-77")
     assert (receipt.images, receipt.history_rows) == (3, 1)
     assert len(writer.directory.names("receipts")) == 1
-    publish(writer, ["/in/Smith/1.jpg"])
-    publish(writer, ["/in/Smith/new.jpg"], patient_id="Smith")
+    publish(writer, ["/in/P-77/1.jpg"])
+    publish(writer, ["/in/P-77/new.jpg"], patient_id="P-77")
     assert list(rows_of(output)) == ["/in/other.jpg"]
-    assert not [text for text in everything_in(writer) if "Smith" in text]
-    assert forget(output, patient="Smith").images == 0
+    assert not [text for text in everything_in(writer) if "P-77" in text]
+    assert forget(output, patient="P-77").images == 0
 
 
 def test_an_image_that_turned_out_to_be_anothers_stays(tmp_path):
