@@ -111,6 +111,9 @@ def _lines(summary: "Run") -> list[str]:
         )
     else:
         headline = "Nothing to screen."
+    earlier = "which --rescreen replaces"
+    if summary.settings.rescreen and summary.state == "finished" and not counts.deferred:
+        earlier = "whose files are gone, archived or in another source"
     remarks = {
         "Already up to date": counts.up_to_date,
         "Rows whose patient, eye, date or extra the source corrects": counts.corrected,
@@ -118,12 +121,14 @@ def _lines(summary: "Run") -> list[str]:
         "Left out, forgotten": counts.forgotten,
         "Names that do not fit the pattern": counts.unmatched,
         "Left for a later run by --limit": counts.deferred,
-        "Rows from earlier models, which --rescreen replaces": counts.from_earlier_models,
+        f"Rows from earlier models, {earlier}": counts.from_earlier_models,
     }
     lines = [headline, *(f"{words}: {count:,}" for words, count in remarks.items() if count)]
     if summary.state != "dry_run":
         output = shlex.quote(summary.output)
         lines.append(f"Results: {summary.output}")
-        if counts.screened:
+        if summary.state == "failed":
+            lines.append("Next: the results are incomplete. Fix the error, and run this again.")
+        elif counts.screened:
             lines.append(f"Next: screening report {output}, or screening status {output}")
     return lines

@@ -19,7 +19,7 @@ from screening.job.progress import ConsoleObserver, Observer
 from screening.job.recorder import Recorder
 from screening.network.model import Model, load_model
 from screening.results.folder import ResultsFolder, check_vacant, directory_at, save_run
-from screening.results.forget import erase
+from screening.results.forget import ERASED_SOURCE, erase
 from screening.results.runs import Run, Settings, new_run_id
 from screening.results.state import State
 from screening.results.writer import Writer, check_classes
@@ -85,9 +85,11 @@ def screen_archive(
         source, keep=settings.keep, name_pattern=name_pattern, allow_empty=allow_empty
     )
     plan = make_plan(listing, writer.index(), state, chosen.label, settings)
+    # A source that holds only what was forgotten is that file itself, or the patient's folder.
+    names_forgotten = 0 < plan.counts.forgotten == plan.counts.listed
     run = Run(
         run_id=new_run_id(started_at),
-        source=listing.source,
+        source=ERASED_SOURCE if names_forgotten else listing.source,
         output=writer.directory.location,
         model=chosen.label,
         settings=settings,

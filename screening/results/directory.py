@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from screening.errors import ScreeningError
 from screening.results import layout
 from screening.storage.locations import join
+from screening.storage.parquet import parse_parquet
 from screening.storage.store import Store, read_if_present
 
 
@@ -32,7 +33,7 @@ class Directory:
 
     def parse_table(self, name: str, data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
         try:
-            table = pq.ParquetFile(pa.BufferReader(data)).read(columns)
+            table = parse_parquet(data, columns)
         except (pa.ArrowException, OSError) as error:
             raise self.damaged(name) from error
         return table.replace_schema_metadata()

@@ -11,7 +11,10 @@ EYES = {
     **dict.fromkeys(("left", "l", "os", "le", "left eye", "o.s."), "left"),
     **dict.fromkeys(("right", "r", "od", "re", "right eye", "o.d."), "right"),
 }
-NOT_KNOWN = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
+NO_ID = frozenset({"", "-", "?", "n/a", "#n/a", "#ref!", "#value!", "unknown"})
+"""Taken for an id, one of these would make one patient of strangers."""
+NOT_KNOWN = NO_ID | {"na", "nan", "null", "none"}
+ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 YEAR_FIRST = r"((?:19|20)\d\d)(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))"
 
 
@@ -22,6 +25,15 @@ class Identity(NamedTuple):
     eye: str | None = None
     taken_on: date | None = None
     extra: tuple[tuple[str, str | None], ...] | None = None
+
+
+def parse_patient(text: str) -> str | None:
+    if ROUNDED_NUMBER.fullmatch(text):
+        raise ValueError(
+            f"the patient id {text!r} was saved as a number, and may have lost digits. "
+            "Make that column text, and fill it in again."
+        )
+    return None if text.lower() in NO_ID else text
 
 
 def parse_eye(text: str) -> str | None:

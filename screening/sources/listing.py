@@ -1,6 +1,7 @@
 """Lists a source: a folder, a file, a glob, an S3 prefix or a manifest."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -82,6 +83,7 @@ class _Lister:
         self._pattern = pattern
         self._stores = Stores()
         self._results_folders: list[str] = []
+        self._skipped_in: Counter[str] = Counter()
         self._given: dict[str, Identity] = {}
 
     def list(self, keep: Sequence[str]) -> Listing:
@@ -90,11 +92,17 @@ class _Lister:
         while chunk := list(islice(rows, CHUNK_FILES)):
             chunks.append(pa.table(list(zip(*chunk, strict=True)), schema=SCHEMA))
         files = pa.concat_tables(chunks)
-        for folder in self._results_folders:
-            for name in layout.SUBFOLDERS:
-                ours = pc.starts_with(files["path"], join(folder, f"{name}/"))
-                files = files.filter(pc.invert(ours))
+        ours = tuple(
+            join(folder, f"{name}/")
+            for folder in self._results_folders
+            for name in layout.SUBFOLDERS
+        )
+        for prefix in ours:
+            files = files.filter(pc.invert(pc.starts_with(files["path"], prefix)))
         self._listing.files = files
+        self._listing.skipped = sum(
+            count for folder, count in self._skipped_in.items() if not f"{folder}/".startswith(ours)
+        )
         return self._listing
 
     def _files(self, keep: Sequence[str]) -> Iterator[StoredFile]:
@@ -141,8 +149,9 @@ class _Lister:
         def enter(folder: str) -> bool:
             if glob and not glob.may_hold_matches(folder):
                 return False
-            self._listing.skipped += is_skipped_folder(folder)
-            return not is_skipped_folder(folder)
+            if skipped := is_skipped_folder(folder):
+                self._skipped_in[parent(folder)] += 1
+            return not skipped
 
         for file in self._stores.of(root).walk(root, enter):
             if file.path.endswith("/"):
@@ -153,7 +162,7 @@ class _Lister:
                 self._results_folders.append(parent(file.path))
             elif glob is None or glob.matches(file.path):
                 if is_skipped_file(file.path):
-                    self._listing.skipped += 1
+                    self._skipped_in[parent(file.path)] += 1
                 else:
                     yield file
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from screening.errors import UsageError
 from screening.sheets import Rows, plain, read_sheet
-from screening.sources.identity import Identity, parse_day, parse_eye
+from screening.sources.identity import Identity, parse_day, parse_eye, parse_patient
 from screening.storage.locations import (
     ESCAPE,
     S3_SCHEME,
@@ -22,6 +21,7 @@ from screening.storage.locations import (
     parent,
     unescape,
 )
+from screening.storage.parquet import parse_parquet
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".parquet")
 KNOWN_COLUMNS = ("path", "patient_id", "eye", "taken_on")
@@ -40,7 +40,9 @@ def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[
             resolved = resolve(path)
             "".join([resolved, patient_id, *kept]).encode()
             extra = tuple(zip(keep, [cell or None for cell in kept], strict=True)) or None
-            identity = Identity(patient_id or None, parse_eye(eye), parse_day(taken_on), extra)
+            identity = Identity(
+                parse_patient(patient_id), parse_eye(eye), parse_day(taken_on), extra
+            )
             if listed.setdefault(resolved, identity) != identity:
                 raise ValueError(f"{path!r} is listed above with other values. Keep one row.")
         except UnicodeError:
@@ -58,7 +60,7 @@ def _csv_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
 
 def _parquet_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        table = parse_parquet(data)
         columns = [
             pa.nulls(len(table), pa.string()) if at is None else table[at].cast(pa.string())
             for at in _positions(location, table.column_names, keep)

@@ -5,7 +5,7 @@ import random
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import cache, lru_cache
 from itertools import count
@@ -16,6 +16,7 @@ import botocore.exceptions as boto
 import s3fs
 from aiobotocore.session import AioSession
 from botocore.utils import parse_timestamp
+from fsspec.asyn import sync
 
 from screening.errors import ScreeningError, UsageError
 from screening.reasons import Reason
@@ -73,8 +74,9 @@ class S3:
         return sorted(filter(None, names))
 
     def read(self, path: str) -> bytes:
+        loop = self._fs.loop
         try:
-            return self._patiently("read", path, lambda: bytes(self._fs.cat_file(path)))
+            return self._patiently("read", path, lambda: bytes(sync(loop, self._get, path)))
         except StorageError as error:
             # Where listing is granted by prefix, AWS answers 403 for a key that is not there.
             if error.reason is Reason.NO_PERMISSION and self._is_listed_as_missing(path):
@@ -104,6 +106,13 @@ class S3:
 
     def delete(self, path: str) -> None:
         self._call("delete", "delete_object", path)
+
+    async def _get(self, path: str) -> bytes:
+        """`cat_file` would take the `?versionId=` in a downloaded file's name for a version."""
+        bucket, key = _split(path)
+        answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key)
+        with closing(answer["Body"]) as body:
+            return bytes(await body.read())
 
     def _is_listed_as_missing(self, path: str) -> bool:
         with suppress(StorageError):
@@ -173,6 +182,12 @@ class S3:
                     raise _explain(cause, verb, location) from error
                 wait = min(FIRST_WAIT_SECONDS * 2**attempt, LONGEST_WAIT_SECONDS)
                 time.sleep(random.uniform(wait / 2, wait))
+            except ValueError as error:
+                if not str(error).startswith("Invalid endpoint"):
+                    raise
+                raise UsageError(
+                    "AWS_ENDPOINT_URL must be a whole URL, such as http://localhost:9000."
+                ) from None
             else:
                 self._failing_since = None
                 break
@@ -203,7 +218,6 @@ def _connect(_process: int, _settings: frozenset[tuple[str, str]]) -> s3fs.S3Fil
         session=session,
         use_listings_cache=False,
         skip_instance_cache=True,
-        max_concurrency=1,  # With more, each GET is preceded by a HEAD.
         config_kwargs={"retries": {"total_max_attempts": 1}},
     )
     filesystem.retries = 1

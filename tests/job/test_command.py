@@ -1,11 +1,14 @@
 import io
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 from rich.console import Console
 
-from screening.job import progress
+from screening.cli.run import run
+from screening.job import archive, progress
+from screening.results.runs import Counts, Run, Settings
 from tests.archives import fill, screening
 
 
@@ -58,3 +61,29 @@ def test_progress_gives_the_rate_and_the_time_left(monkeypatch, terminal):
     else:
         assert shown.splitlines()[0] == "100 of 20,000 files, 10.0 a second, 0:33:10 left"
         assert len(shown.splitlines()) < 10
+
+
+@pytest.mark.parametrize(
+    ("state", "rescreen", "said", "unsaid"),
+    [
+        ("finished", False, "which --rescreen replaces: 1", "incomplete"),
+        ("finished", True, "gone, archived or in another source: 1", "--rescreen"),
+        ("failed", False, "results are incomplete", "screening report"),
+    ],
+)
+def test_the_summary_advises_only_what_helps(monkeypatch, capsys, state, rescreen, said, unsaid):
+    summary = Run(
+        run_id="run",
+        state=state,
+        source="in",
+        output="out",
+        model="tiny",
+        settings=Settings(rescreen=rescreen),
+        started_at=datetime.now(UTC),
+        counts=Counts(new=2, screened=2, from_earlier_models=1),
+    )
+    monkeypatch.setattr(archive, "screen_archive", lambda *_, **__: summary)
+    run("in", "out")
+    shown = capsys.readouterr().out
+    assert said in shown
+    assert unsaid not in shown

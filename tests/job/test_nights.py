@@ -142,3 +142,20 @@ def test_a_run_on_s3_asks_once_for_each_object_and_leaves_no_secret(s3, bucket, 
     written = b"".join(s3.cat(f"{bucket}/out", recursive=True, on_error="omit").values())
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert os.environ[name].encode() not in written + done.stderr.encode()
+
+
+def test_a_later_run_does_not_record_a_forgotten_patients_folder(tmp_path):
+    source, output = tmp_path / "P-77", tmp_path / "out"
+    source.mkdir()
+    (source / "left.jpg").touch()
+    screen_archive(source, output, model=tiny_model(), name_pattern="{patient_id}/{eye}")
+    forget(output, patient="P-77")
+    assert screen_archive(source, output).counts.forgotten == 1
+    assert [run.source for run in ResultsFolder.open(output).runs()] == ["(forgotten)"] * 2
+
+
+def test_results_inside_the_source_are_not_counted_as_skipped(tmp_path):
+    (tmp_path / "empty.jpg").touch()
+    (tmp_path / "Thumbs.db").touch()
+    screen_archive(tmp_path, tmp_path / "results", model=tiny_model())
+    assert screen_archive(tmp_path, tmp_path / "results").counts.skipped == 1

@@ -49,6 +49,13 @@ def test_only_kept_columns_are_copied():
     assert read(CLEAN, ["Name"])["/cohort/b.jpg"].extra == (("Name", "Bob"),)
 
 
+@pytest.mark.parametrize(
+    ("cell", "patient_id"), [("#N/A", None), ("Unknown", None), ("NA", "NA"), ("1E5", "1E5")]
+)
+def test_a_placeholder_is_no_patient(cell, patient_id):
+    assert read(CLEAN.replace("0042", cell))["/cohort/a/é.jpg"].patient_id == patient_id
+
+
 def test_parquet_types_become_text_and_days():
     table = pa.table({"Path": ["b.jpg"], "patient_id": [7], "taken_on": [datetime(2024, 3, 25, 9)]})
     pq.write_table(table, sink := io.BytesIO())
@@ -62,6 +69,7 @@ def test_parquet_types_become_text_and_days():
         ("Title\n" + CLEAN.replace("2024-03-25", "01/02/2024"), [], "line 4: .* could be .*YYYY"),
         (CLEAN.replace("right", "both"), [], "line 3: the eye 'both'"),
         (CLEAN + "b.jpg,8,right,,\n", [], "line 4: .* listed above"),
+        (CLEAN.replace("0042", "4.85777E+11"), [], "line 2: .* lost digits"),
         (CLEAN + ",8,right,,\n", [], "line 4: the path is empty"),
         (CLEAN.replace("Ann", '"Ann'), [], "unexpected end"),
         ("path\na,b.jpg\n", [], "line 2: more cells"),

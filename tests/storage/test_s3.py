@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from screening.errors import UsageError
 from screening.reasons import Reason
 from screening.storage.s3 import PATIENCE_VARIABLE, S3, stored_file
 from screening.storage.store import StorageError
@@ -15,6 +16,19 @@ def test_awkward_keys_are_listed_and_read(s3, bucket):
     store = S3()
     files = store.walk(f"{bucket}/in", lambda _: True)
     assert sorted(store.read(file.path).decode() for file in files) == sorted(names)
+
+
+def test_a_key_that_looks_like_a_version_is_read_as_itself(bucket):
+    store = S3()
+    store.write(f"{bucket}/a.jpg", b"one", bucket)
+    store.write(f"{bucket}/a.jpg?versionId=null", b"another", bucket)
+    assert store.read(f"{bucket}/a.jpg?versionId=null") == b"another"
+
+
+def test_an_endpoint_without_a_scheme_is_a_wrong_call(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:9000")
+    with pytest.raises(UsageError, match="whole URL"):
+        S3().read(f"{bucket}/a")
 
 
 def test_many_files_are_found_by_a_few_listings(s3, bucket, relay):
