@@ -30,7 +30,7 @@ class Limits:
 
 
 TO_REFER = Limits(
-    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.1, fundus=0.5
+    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.3, fundus=0.9
 )
 TO_CLEAR = Limits(
     brightness=62,
@@ -39,7 +39,7 @@ TO_CLEAR = Limits(
     visible=0.73,
     contrast=0.2,
     sharp=0.6,
-    fundus=0.9,
+    fundus=0.95,
 )
 
 LEAST_ACROSS = 400

@@ -12,10 +12,11 @@ from screening.network.architectures import build_network, fold_norms
 from screening.network.model import Model
 from screening.network.precision import fast_dtype
 from screening.network.prediction import MAP_STRIDE, NO_LESION, Prediction
-from screening.retina.frame import Frame
+from screening.retina.frame import FRAME_MULTIPLE, Frame
 from screening.retina.normalize import normalize
 
-MIRRORS = ((), (2,), (3,), (2, 3))
+VIEWS = (((), 1.0), ((2, 3), 1.125), ((2,), 1.25), ((3,), 1.0))
+"""The axes to mirror, and the zoom. Microaneurysms are found better a little enlarged."""
 
 
 class Predictor:
@@ -69,8 +70,8 @@ class Predictor:
         """The (batch, class, *size) logits and the named outputs, each averaged over networks."""
         maps, outputs = defaultdict(list), defaultdict(list)
         for network, settings in zip(self._networks, self._settings.networks, strict=True):
-            for axes in MIRRORS if settings.mirrored else MIRRORS[:1]:
-                result = network(pixels.flip(axes) if axes else pixels)
+            for axes, zoom in VIEWS[: settings.views]:
+                result = network(_view(pixels, axes, zoom))
                 logits, whole = result if isinstance(result, tuple) else (result, None)
                 logits = (logits.flip(axes) if axes else logits).contiguous().float()
                 if logits.shape[2:] != size:
@@ -82,6 +83,13 @@ class Predictor:
                     outputs[name].append(whole[:, index].float())
         stacked = torch.stack([_mean(maps[name]) for name in self._settings.classes], dim=1)
         return stacked, {name: _mean(values) for name, values in outputs.items()}
+
+
+def _view(pixels: Tensor, axes: tuple[int, ...], zoom: float) -> Tensor:
+    if zoom != 1:
+        size = [round(side * zoom / FRAME_MULTIPLE) * FRAME_MULTIPLE for side in pixels.shape[2:]]
+        pixels = functional.interpolate(pixels.float(), size, mode="bicubic").to(pixels.dtype)
+    return pixels.flip(axes) if axes else pixels
 
 
 def _mean(values: list[Tensor]) -> Tensor:

@@ -29,8 +29,8 @@ class NetworkSettings(Section):
     outputs: tuple[str, ...] = ()
     """What it says of the whole image."""
     options: dict[str, Any] = {}
-    mirrored: bool = False
-    """Whether to average it over the image's four mirror images."""
+    views: int = Field(default=1, ge=1, le=4)
+    """Over how many mirrored and enlarged views of the frame it is averaged."""
 
 
 class LesionRule(Section):

@@ -8,8 +8,6 @@ from screening.results.directory import Directory
 from screening.results.folder import ResultsFolder, directory_at
 
 CASES = "cases"
-MARK = "report.css"
-"""The first file that is written, by which an earlier report is known."""
 
 
 class Site:
@@ -21,7 +19,7 @@ class Site:
         self._written: set[str] = set()
         if self._directory.location != own.location:
             taken = self._directory.names("") + self._directory.names(CASES)
-            if taken and MARK not in taken:
+            if taken and layout.REPORT_MARK not in taken:
                 raise UsageError(
                     f"{self._directory.location} holds other files. Give --to an empty folder."
                 )

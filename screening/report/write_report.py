@@ -17,9 +17,10 @@ from screening.report.defaults import LIMIT, SAMPLE
 from screening.report.overview import read_overview
 from screening.report.pages import Pages, assets
 from screening.report.scope import Row, Scope, fetch, narrow
-from screening.report.site import CASES, MARK, Site
+from screening.report.site import CASES, Site
 from screening.report.worklists import Worklist, read_worklists, visit_key
 from screening.results.folder import ResultsFolder
+from screening.results.layout import REPORT_MARK
 
 THREADS = 4
 """They fetch, encode and store, while the network takes one image at a time."""
@@ -62,7 +63,7 @@ def write_report(
         rows = {row["path"]: row for each in lists for v in each.visits for row in v.rows}
         lesions = _read_lesions(connection, list(rows.values()))
 
-    for name, data in sorted(assets(), key=lambda asset: asset[0] != MARK):
+    for name, data in sorted(assets(), key=lambda asset: asset[0] != REPORT_MARK):
         site.write(name, data)
     pages = Pages(folder.classes, scope, lists)
     try:

@@ -82,7 +82,7 @@ class _Lister:
         self._listing = Listing(source)
         self._pattern = pattern
         self._stores = Stores()
-        self._results_folders: list[str] = []
+        self._ours: list[str] = []
         self._skipped_in: Counter[str] = Counter()
         self._given: dict[str, Identity] = {}
 
@@ -92,11 +92,7 @@ class _Lister:
         while chunk := list(islice(rows, CHUNK_FILES)):
             chunks.append(pa.table(list(zip(*chunk, strict=True)), schema=SCHEMA))
         files = pa.concat_tables(chunks)
-        ours = tuple(
-            join(folder, f"{name}/")
-            for folder in self._results_folders
-            for name in layout.SUBFOLDERS
-        )
+        ours = tuple(self._ours)
         for prefix in ours:
             files = files.filter(pc.invert(pc.starts_with(files["path"], prefix)))
         self._listing.files = files
@@ -159,7 +155,9 @@ class _Lister:
                     raise UsageError(f"There is no folder {root}. Check the path.")
                 self._listing.unlisted.append(file.path)
             elif name_of(file.path) == layout.STATE:
-                self._results_folders.append(parent(file.path))
+                self._ours += [join(parent(file.path), f"{name}/") for name in layout.SUBFOLDERS]
+            elif name_of(file.path) == layout.REPORT_MARK:
+                self._ours.append(join(parent(file.path), ""))
             elif glob is None or glob.matches(file.path):
                 if is_skipped_file(file.path):
                     self._skipped_in[parent(file.path)] += 1

@@ -1,7 +1,8 @@
 """Joins trained networks in one model, and fits what turns their output into a decision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from random import Random
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from screening.evaluation.examine import Examined, examine
 from screening.evaluation.grading_scores import roc_area, share
 from screening.findings.features import image_features
 from screening.findings.screener import dedicate_process
+from screening.network.ensemble import ensemble
 from screening.network.model import Model
 from screening.network.settings import LesionRule
 from screening.training.heads import HIGH_RISK_PEAK, Case, fit_heads
 from screening.training.inputs import Inputs
 from screening.training.lesion_rules import Candidates, find_candidates, fit_rule
 from screening.training.recipe import DecisionRecipe
-from screening.training.teacher import ensemble
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Observation:
 
 def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], None]) -> Model:
     dedicate_process(threads=1)
-    model = ensemble(recipe.name, [inputs.models[name] for name in recipe.parts], recipe.mirrored)
+    model = ensemble(recipe.name, [inputs.models[name] for name in recipe.parts], recipe.views)
     masked = [image for image in inputs.images if image.masks is not None]
     classes = [name for name in model.classes if any(name in (i.masks or {}) for i in masked)]
     cameras = {image.camera for image in masked}
@@ -44,11 +45,8 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
         case = Case(image, image_features(prediction, model.classes))
         return Observation(None if image.grade is None else case, candidates)
 
-    images = [image for image in masked if image.fold in recipe.lesion_folds] + [
-        image
-        for image in inputs.images
-        if image.grade is not None and not (image.grade == 0 and image.fold in recipe.healthy_folds)
-    ]
+    images = [image for image in masked if image.fold in recipe.lesion_folds]
+    images += _graded(recipe, inputs.images)
     say(f"Screening {len(images):,} images that the heads will learn from")
     seen = list(examine(images, model, observe))
     rules = {
@@ -75,3 +73,16 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
             f"specificity {share(1 - referred, 1 - sick):.3f}"
         )
     return model.replace(lesion_rules=rules, decision=decision, notes=recipe.notes)
+
+
+def _graded(recipe: DecisionRecipe, images: Sequence[LabelledImage]) -> list[LabelledImage]:
+    usable = [
+        image
+        for image in images
+        if image.grade is not None and not (image.grade == 0 and image.fold in recipe.healthy_folds)
+    ]
+    kept = [image for image in usable if image.fold in recipe.validation_folds]
+    for camera in sorted({image.camera for image in usable}):
+        rest = [i for i in usable if i.camera == camera and i.fold not in recipe.validation_folds]
+        kept += Random(0).sample(rest, min(len(rest), recipe.most_per_camera or len(rest)))
+    return kept

@@ -55,7 +55,7 @@ class Example:
     """(height, width, 3), at the grader's size."""
     retina: NDArray[np.uint8]
     hints: NDArray[np.uint8]
-    """The teachers' lesion maps, with one cell for `HINT_STRIDE` pixels each way."""
+    """The teacher's lesion maps, with one cell for `HINT_STRIDE` pixels each way."""
 
 
 class HintedGrader(nn.Module):
@@ -111,9 +111,7 @@ class GraderTask(Task):
         pixels = cv2.resize(frame.pixels, retina.shape[::-1], interpolation=cv2.INTER_AREA)
         hints = np.zeros((*retina[::HINT_STRIDE, ::HINT_STRIDE].shape, self.hints), np.uint8)
         if teacher is not None and image.grade:
-            masks = torch.from_numpy(np.stack(teacher.masks(frame, teacher.classes)))
-            pooled = functional.max_pool2d(masks.float(), REDUCTION * HINT_STRIDE)
-            hints[:] = pooled.permute(1, 2, 0).numpy()
+            hints[:] = teacher.hints(frame, REDUCTION * HINT_STRIDE)
         return Example(image, np.asarray(pixels, np.uint8), retina, hints)
 
     def batch(self, size: int, random: np.random.Generator) -> tuple[Tensor, ...]:

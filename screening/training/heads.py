@@ -1,7 +1,7 @@
 """Fits the logistic heads that weigh the lesions against the grader's opinion.
 
 The lesions' evidence is fitted on all graded images, and taken out of fold. The grader has seen
-all but the validation folds, so only there are the two weighed and the threshold picked.
+all but the validation folds, so only there is their mix calibrated and the threshold picked.
 """
 
 from collections import Counter
@@ -19,6 +19,8 @@ from screening.training.recipe import DecisionRecipe
 
 EVIDENCE_C = 0.1
 """The lesion features are many and alike, so their weights are held small."""
+LESION_SHARE = 0.4
+"""Of the mix with the grader. A fit gives lesions less, but on a third camera they rank better."""
 SPLITS = 5
 HIGH_RISK_PEAK = "high_risk.top_1"
 
@@ -66,14 +68,19 @@ def fit_heads(
         (case, decide(decisions[case.image.fold % SPLITS], case.features).referral_score)
         for case in held_out
     ]
-    sick = [(case, score) for case, score in scored if case.image.referable]
-    threshold = np.quantile(
-        [score for _, score in sick],
-        1 - recipe.sensitivity,
-        weights=_camera_weights([case for case, _ in sick]),
-        method="inverted_cdf",
-    )
-    return Decision(heads=heads, threshold=float(np.clip(threshold, 1e-3, 0.5))), scored
+    return Decision(heads=heads, threshold=_threshold(scored, recipe)), scored
+
+
+def _threshold(scored: Sequence[tuple[Case, float]], recipe: DecisionRecipe) -> float:
+    """Midway between the two that just meet each target. If they conflict, sensitivity wins."""
+
+    def quantile(referable: bool, share: float) -> float:
+        cases, scores = zip(*(x for x in scored if x[0].image.referable == referable), strict=True)
+        weights = _camera_weights(cases)
+        return float(np.quantile(scores, share, weights=weights, method="inverted_cdf"))
+
+    highest, lowest = quantile(True, 1 - recipe.sensitivity), quantile(False, recipe.specificity)
+    return float(np.clip(min(highest, (highest + lowest) / 2), 1e-3, 0.5))
 
 
 def _stack(
@@ -89,20 +96,26 @@ def _stack(
         kept = [case for case in cases if case.image.fold % SPLITS != without]
         return _logistic(kept, lesions, truth, EVIDENCE_C)
 
-    by_split = [evidence(split) for split in range(SPLITS)]
-    stacked = [
-        Case(image, features | {"lesions": head_logit(by_split[image.fold % SPLITS], features)})
-        for image, features in ((case.image, case.features) for case in weighed)
+    def mixed(lesion_head: Head) -> Head:
+        share = LESION_SHARE if opinions else 1.0
+        own = _scaled(lesion_head, share, 0)
+        return Head(weights=own.weights | dict.fromkeys(opinions, 1 - share), bias=own.bias)
+
+    by_split = [mixed(evidence(split)) for split in range(SPLITS)]
+    logits = [
+        Case(case.image, {"mix": head_logit(by_split[case.image.fold % SPLITS], case.features)})
+        for case in weighed
     ]
-    top = _logistic(stacked, [*opinions, "lesions"] if lesions else opinions, truth, 1.0)
-    say = top.weights.get("lesions", 0.0)
+    top = _logistic(logits, ["mix"], truth, 1.0)
+    whole, *by_split = (
+        _scaled(head, top.weights["mix"], top.bias) for head in (mixed(evidence(None)), *by_split)
+    )
+    return whole, by_split
 
-    def joined(below: Head) -> Head:
-        weights = {name: say * weight for name, weight in below.weights.items()}
-        weights |= {name: top.weights[name] for name in opinions}
-        return Head(weights=weights, bias=top.bias + say * below.bias)
 
-    return joined(evidence(None)), [joined(head) for head in by_split]
+def _scaled(head: Head, slope: float, bias: float) -> Head:
+    weights = {name: slope * weight for name, weight in head.weights.items()}
+    return Head(weights=weights, bias=slope * head.bias + bias)
 
 
 def _logistic(

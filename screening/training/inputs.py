@@ -28,9 +28,13 @@ def read_inputs(recipe: Recipe) -> Inputs:
     kept = [image for image in images if image.fold not in recipe.validation_folds]
     if isinstance(recipe, LesionRecipe):
         _check_masks(recipe, kept, held_out)
-        taught = {name for teacher in recipe.teachers for name in models[teacher].classes}
-        if recipe.teachers and (missing := set(recipe.classes) - taught):
-            raise UsageError(f"No teacher knows the class {min(missing)!r}.")
+        if (
+            recipe.start
+            and list(models[recipe.start].settings.networks[0].classes) != recipe.classes
+        ):
+            raise UsageError(
+                f"The recipe must have the classes of {recipe.start} to start from it."
+            )
     else:
         for part, name in ((kept, "training"), (held_out, "validation")):
             if len({image.referable for image in part if image.grade is not None}) < 2:

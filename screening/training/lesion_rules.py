@@ -14,6 +14,8 @@ from screening.findings.components import find_components
 from screening.network.prediction import MAP_STRIDE
 from screening.network.settings import LesionRule
 
+LEAST_ODDS = 1 / 2
+"""F1 is highest where the probability is half of it, which here is about one in three."""
 LEAST_CANDIDATES = 5
 """With fewer true or false ones there is nothing to fit, and the map's own scores stand."""
 
@@ -42,7 +44,7 @@ def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
 
 
 def fit_rule(masked: Sequence[Candidates], healthy: Sequence[Candidates]) -> LesionRule:
-    """Report a component that is more likely real than not, if half of all eyes are healthy."""
+    """The scores are probabilities for an archive in which half of all eyes are healthy."""
     groups = [group for group in (masked, healthy) if group]
     peaks = np.concatenate([each.peaks for group in groups for each in group])
     real = np.concatenate([each.real for group in groups for each in group])
@@ -55,4 +57,7 @@ def fit_rule(masked: Sequence[Candidates], healthy: Sequence[Candidates]) -> Les
     slope, bias = float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
     if slope <= 0:
         return LesionRule()
-    return LesionRule(least_peak=max(0.0, -bias / slope), slope=slope, bias=bias)
+    # Half of the healthy eyes are to have no lesion of the class at all.
+    typical = np.median([each.peaks.max(initial=0) for each in healthy] or [0])
+    least_peak = max(float(typical), (float(np.log(LEAST_ODDS)) - bias) / slope)
+    return LesionRule(least_peak=least_peak, slope=slope, bias=bias)

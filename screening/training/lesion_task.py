@@ -1,4 +1,4 @@
-"""Teaches a network where lesions are, from masks, healthy eyes and other networks."""
+"""Teaches a network where lesions are, from masks and healthy eyes."""
 
 from collections.abc import Sequence
 
@@ -20,12 +20,9 @@ from screening.training.canvas import Canvas, centroids, frame_mask, make_canvas
 from screening.training.imagenet import start_from_imagenet
 from screening.training.loop import Task
 from screening.training.recipe import LesionRecipe
-from screening.training.teacher import Teacher
 
 LESION_SHARE = 0.5
 """Of the patches, those centered on a lesion."""
-TAUGHT_SHARE = 0.5
-"""Of those, the ones that teachers labelled, when there are teachers."""
 DISC_SHARE = 0.05
 """Those centered on the optic disc, which is as bright as an exudate."""
 MINING_STARTS = 0.25
@@ -44,17 +41,16 @@ class LesionTask(Task):
     measure = "pixel average precision"
 
     def __init__(
-        self, recipe: LesionRecipe, images: Sequence[LabelledImage], teacher: Teacher | None
+        self, recipe: LesionRecipe, images: Sequence[LabelledImage], start: Model | None
     ) -> None:
         self.recipe = recipe
         self.settings = NetworkSettings(
             architecture="lesions", classes=tuple(recipe.classes), options=recipe.options
         )
-        self.network = build_network(self.settings)
-        if isinstance(self.network.convnext, ConvNeXt):
+        self.network = build_network(self.settings, start.weights()[0] if start else None)
+        if start is None and isinstance(self.network.convnext, ConvNeXt):
             start_from_imagenet(self.network.convnext)
         self.masked: list[Canvas] = []
-        self.taught: list[Canvas] = []
         self.healthy: list[Canvas] = []
         self.validation: list[Canvas] = []
         self.discs: Places = []
@@ -62,7 +58,7 @@ class LesionTask(Task):
         cameras = {image.camera for image in images if image.masks is not None}
         for image in images:
             if image.camera in cameras:
-                self._add(image, teacher)
+                self._add(image)
         # Healthy eyes from cameras with no masks would teach that such cameras show no lesions,
         # so only their false bright lesions are shown: reflections, which these cameras lack.
         others = [
@@ -73,12 +69,9 @@ class LesionTask(Task):
             and image.fold in recipe.healthy_folds
         ]
         self.foreign = [make_canvas(read_frame(image)) for image in others[::FOREIGN_EVERY]]
-        self.lesions = [
-            [_lesion_places(canvases, index) for index in range(len(recipe.classes))]
-            for canvases in (self.masked, self.taught)
-        ]
+        self.lesions = [_lesion_places(self.masked, index) for index in range(len(recipe.classes))]
 
-    def _add(self, image: LabelledImage, teacher: Teacher | None) -> None:
+    def _add(self, image: LabelledImage) -> None:
         recipe, held_out = self.recipe, image.fold in self.recipe.validation_folds
         if image.masks is not None:
             frame = read_frame(image)
@@ -88,13 +81,10 @@ class LesionTask(Task):
                 self.discs.append((canvas, centroids(frame_mask(image, "optic_disc", frame) > 127)))
         elif image.grade == 0 and image.fold in recipe.healthy_folds:
             self.healthy.append(make_canvas(read_frame(image)))
-        elif image.grade and teacher is not None and not held_out:
-            frame = read_frame(image)
-            self.taught.append(make_canvas(frame, teacher.masks(frame, recipe.classes)))
 
     def start_round(self, done: float, device: torch.device) -> None:
         """Find what the network takes for lesions on healthy eyes, to show it those more often."""
-        if self.recipe.mined_share and done >= MINING_STARTS:
+        if self.recipe.mined_share and (done >= MINING_STARTS or self.recipe.start):
             classes = self.recipe.classes
             bright = [index for index, name in enumerate(classes) if name in BRIGHT_CLASSES]
             self.mistakes = self._mistakes(self.healthy, list(range(len(classes))), device)
@@ -120,10 +110,9 @@ class LesionTask(Task):
         draw = random.random()
         places: Places = []
         if draw < LESION_SHARE:
-            lesions = self.lesions[any(self.lesions[1]) and random.random() < TAUGHT_SHARE]
             # A class that fewer images show gets fewer patches, or they would be learned by heart.
-            counts = np.sqrt([len(found) for found in lesions])
-            places = lesions[random.choice(len(counts), p=counts / counts.sum())]
+            counts = np.sqrt([len(found) for found in self.lesions])
+            places = self.lesions[random.choice(len(counts), p=counts / counts.sum())]
         elif draw < LESION_SHARE + DISC_SHARE:
             places = self.discs
         elif draw < LESION_SHARE + DISC_SHARE + self.recipe.mined_share:
@@ -132,8 +121,6 @@ class LesionTask(Task):
             canvas, points = places[random.integers(len(places))]
             return canvas, points[random.integers(len(points))]
         anywhere = self.masked + self.healthy
-        if self.taught and random.random() < TAUGHT_SHARE / 2:
-            anywhere = self.taught
         canvas = anywhere[random.integers(len(anywhere))]
         return canvas, random.uniform(0.08, 0.92, 2) * canvas.retina.shape[::-1]
 

@@ -3,9 +3,16 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from screening.datasets.labels import FOLDS
 from screening.errors import UsageError
@@ -48,12 +55,12 @@ class BaseRecipe(Section):
 class NetworkRecipe(BaseRecipe):
     schedule: Schedule
     seed: int = 0
-    teachers: list[str] = []
-    """Models whose averaged maps label the graded images, which have no masks."""
+    start: str | None = None
+    """A model whose first network it goes on from. A grader may take only its ConvNeXt."""
 
     @property
     def models(self) -> list[str]:
-        return self.teachers
+        return [self.start] if self.start else []
 
 
 class LesionRecipe(NetworkRecipe):
@@ -73,8 +80,8 @@ class GraderRecipe(NetworkRecipe):
     """Trains the network that judges the whole image."""
 
     method: Literal["grader"]
-    start: str | None = None
-    """A grader to go on from, or a lesion model whose ConvNeXt it takes. Otherwise ImageNet."""
+    teacher: str | None = None
+    """A lesion model. Its maps tell the grader where to look."""
     impostor_share: Share = 0.05
     """Of the pictures, those that are drawn and show no retina."""
     grade_4_weight: PositiveFloat = 1.0
@@ -82,7 +89,7 @@ class GraderRecipe(NetworkRecipe):
 
     @property
     def models(self) -> list[str]:
-        return [*self.teachers, *filter(None, [self.start])]
+        return [name for name in (self.start, self.teacher) if name]
 
 
 class DecisionRecipe(BaseRecipe):
@@ -90,12 +97,22 @@ class DecisionRecipe(BaseRecipe):
 
     method: Literal["decision"]
     parts: list[str] = Field(min_length=1)
-    mirrored: bool = False
+    views: list[Annotated[int, Field(ge=1, le=4)]] = []
+    """For each part, how many views of an image it is averaged over."""
+    most_per_camera: PositiveInt | None = None
+    """Bounds the graded images outside the validation folds, where the parts are slow."""
     healthy_folds: Folds = []
     """The folds whose healthy eyes the parts trained on. Their maps are too clean to learn from."""
     lesion_folds: Folds = []
     """The folds whose masks the parts never saw."""
-    sensitivity: Share = 0.95
+    sensitivity: Share = 0.96
+    specificity: Share = 0.8
+
+    @model_validator(mode="after")
+    def _a_view_count_for_each_part(self) -> Self:
+        if self.views and len(self.views) != len(self.parts):
+            raise ValueError("views needs one number for each of the parts")
+        return self
 
     @property
     def models(self) -> list[str]:

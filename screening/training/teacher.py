@@ -1,40 +1,23 @@
-"""Labels images that have no masks with the maps of trained models."""
+"""Marks lesions on images that have only a grade, with a trained model's maps."""
 
-from collections.abc import Sequence
-
-import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch.nn import functional
 
 from screening.network.model import Model
-from screening.network.prediction import sigmoid
+from screening.network.prediction import MAP_STRIDE
 from screening.network.predictor import Predictor
-from screening.network.settings import Settings
 from screening.retina.frame import Frame
 
 
-def ensemble(name: str, parts: Sequence[Model], mirrored: bool = False) -> Model:
-    """One model that holds the networks of all parts."""
-    networks = tuple(
-        network.model_copy(update={"mirrored": mirrored})
-        for part in parts
-        for network in part.settings.networks
-    )
-    weights = [network for part in parts for network in part.weights()]
-    return Model.from_parts(Settings(name=name, networks=networks), weights)
-
-
 class Teacher:
-    def __init__(self, models: Sequence[Model], device: str) -> None:
-        model = ensemble("teacher", models)
+    def __init__(self, model: Model, device: str) -> None:
         self.classes = model.classes
         self._predictor = Predictor(model, device)
 
-    def masks(self, frame: Frame, classes: Sequence[str]) -> list[NDArray[np.uint8]]:
-        """A soft mask of the frame, 0..255, for each class."""
-        logits = self._predictor.predict([frame])[0].logits
-        size = frame.mask.shape[::-1]
-        planes = (cv2.resize(logits[self.classes.index(name)], size) for name in classes)
-        return [
-            (255.5 * sigmoid(np.asarray(plane, np.float32))).astype(np.uint8) for plane in planes
-        ]
+    def hints(self, frame: Frame, stride: int) -> NDArray[np.uint8]:
+        """(height, width, class): the highest probability, 0..255, in each square of `stride`."""
+        logits = torch.tensor(self._predictor.predict([frame])[0].logits)
+        highest = functional.max_pool2d(logits, stride // MAP_STRIDE).sigmoid()
+        return (255.5 * highest).permute(1, 2, 0).numpy().astype(np.uint8)

@@ -55,10 +55,9 @@ def train_worker(config: dict[str, Any]) -> None:
 
 
 def build_task(recipe: LesionRecipe | GraderRecipe, inputs: Inputs, device: str) -> Task:
-    teachers = [inputs.models[name] for name in recipe.teachers]
-    teacher = Teacher(teachers, device) if teachers else None
+    start = inputs.models[recipe.start] if recipe.start else None
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, LesionRecipe):
-        return LesionTask(recipe, inputs.images, teacher)
-    start = inputs.models[recipe.start] if recipe.start else None
+        return LesionTask(recipe, inputs.images, start)
+    teacher = Teacher(inputs.models[recipe.teacher], device) if recipe.teacher else None
     return GraderTask(recipe, inputs.images, teacher, start)

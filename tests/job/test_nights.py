@@ -8,7 +8,7 @@ from datetime import date
 
 import pytest
 
-from screening import UsageError, screen_archive
+from screening import UsageError, screen_archive, write_report
 from screening.columns import image_schema
 from screening.findings.screener import Screener
 from screening.reading.limits import MAX_BYTES
@@ -152,6 +152,15 @@ def test_a_later_run_does_not_record_a_forgotten_patients_folder(tmp_path):
     forget(output, patient="P-77")
     assert screen_archive(source, output).counts.forgotten == 1
     assert [run.source for run in ResultsFolder.open(output).runs()] == ["(forgotten)"] * 2
+
+
+def test_a_report_inside_the_source_is_not_screened(tmp_path):
+    archive, results = tmp_path / "archive", tmp_path / "results"
+    archive.mkdir()
+    (archive / "empty.jpg").touch()
+    screen_archive(archive, results, model=tiny_model())
+    write_report(results, to=archive / "site")
+    assert screen_archive(archive, results).counts.listed == 1
 
 
 def test_results_inside_the_source_are_not_counted_as_skipped(tmp_path):

@@ -26,7 +26,7 @@ def test_every_shipped_recipe_is_valid(path):
         ('classes=["spot", "scar"]', "no training image has a mask of the class 'scar'"),
         ('classes=["dr"]', "dr_score"),
         ('data=["nowhere"]', "nowhere does not exist"),
-        ('teachers=["default"]', "no teacher knows the class 'spot'"),
+        ('start="default"', "must have the classes of default"),
         ("validation_folds=[0,1,2,3,4,5,6,7,8,9]", "no training image"),
     ],
 )
