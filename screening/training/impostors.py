@@ -71,7 +71,7 @@ def _tangle(picture: Picture, random: Generator) -> None:
         np.dstack([_clouds(size, random), _clouds(size, random)]), (0, 0), random.uniform(1, 6)
     )
     places = (grid + random.uniform(5, 40) * bend).astype(np.float32)
-    bent = cv2.remap(picture, *cv2.split(places), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    bent = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     contrast = random.uniform(0.3, 1)
     picture[:] = contrast * bent + (1 - contrast) * picture[0, 0]
 

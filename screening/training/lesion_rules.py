@@ -14,6 +14,8 @@ from screening.findings.components import find_components
 from screening.network.prediction import MAP_STRIDE
 from screening.network.settings import LesionRule
 
+HEALTHY_TO_DISEASED = 4
+"""Lesion scores are probabilities for an archive in which one eye in five has retinopathy."""
 LEAST_ODDS = 1 / 2
 """F1 is highest where the probability is half of it, which here is about one in three."""
 LEAST_CANDIDATES = 5
@@ -44,20 +46,26 @@ def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
 
 
 def fit_rule(masked: Sequence[Candidates], healthy: Sequence[Candidates]) -> LesionRule:
-    """The scores are probabilities for an archive in which half of all eyes are healthy."""
-    groups = [group for group in (masked, healthy) if group]
-    peaks = np.concatenate([each.peaks for group in groups for each in group])
-    real = np.concatenate([each.real for group in groups for each in group])
-    if min(real.sum(), (~real).sum()) < LEAST_CANDIDATES:
+    even, screened = (_calibrate(masked, healthy, ratio) for ratio in (1, HEALTHY_TO_DISEASED))
+    if even is None or screened is None:
         return LesionRule()
-    weights = np.concatenate(
-        [np.full(len(each.peaks), len(masked) / len(group)) for group in groups for each in group]
-    )
+    # A grader looks at diseased eyes at least as often as at healthy ones, so the cut weighs them
+    # alike. And half of the healthy eyes are to have no lesion of the class at all.
+    worthwhile = (float(np.log(LEAST_ODDS)) - even.bias) / even.slope
+    typical = float(np.median([each.peaks.max(initial=0) for each in healthy] or [0]))
+    return screened.model_copy(update={"least_peak": max(worthwhile, typical)})
+
+
+def _calibrate(
+    masked: Sequence[Candidates], healthy: Sequence[Candidates], ratio: float
+) -> LesionRule | None:
+    """Probabilities for an archive with `ratio` healthy eyes to each diseased one."""
+    weighted = [(each, 1.0) for each in masked]
+    weighted += [(each, ratio * len(masked) / len(healthy)) for each in healthy]
+    real = np.array([hit for each, _ in weighted for hit in each.real], bool)
+    if min(real.sum(), (~real).sum()) < LEAST_CANDIDATES:
+        return None
+    peaks, weights = np.array([(peak, w) for each, w in weighted for peak in each.peaks]).T
     fitted = LogisticRegression().fit(peaks[:, None], real, weights)
     slope, bias = float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
-    if slope <= 0:
-        return LesionRule()
-    # Half of the healthy eyes are to have no lesion of the class at all.
-    typical = np.median([each.peaks.max(initial=0) for each in healthy] or [0])
-    least_peak = max(float(typical), (float(np.log(LEAST_ODDS)) - bias) / slope)
-    return LesionRule(least_peak=least_peak, slope=slope, bias=bias)
+    return LesionRule(slope=slope, bias=bias) if slope > 0 else None
