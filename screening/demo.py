@@ -51,7 +51,7 @@ def write_demo_archive(folder: Path) -> None:
     files = {
         "healthy.jpg": healthy,
         "synthetic_lesions.jpg": simplejpeg.encode_jpeg(diseased_retina(), 95),
-        "synthetic_many_lesions.jpg": simplejpeg.encode_jpeg(diseased_retina(1, 110), 95),
+        "synthetic_severe.jpg": simplejpeg.encode_jpeg(diseased_retina(1, 110), 95),
         "too_dark.jpg": simplejpeg.encode_jpeg(healthy_retina() // 16, 95),
         "damaged.jpg": healthy[: len(healthy) // 2],
     }

@@ -25,6 +25,11 @@ class Reason(StrEnum):
         "ungradable",
         "This is not a color photograph of the retina. Check what was exported, or take it again.",
     )
+    SEVERAL_RETINAS = (
+        "several_retinas",
+        "ungradable",
+        "The picture shows more than one retina. Export each photograph to a file of its own.",
+    )
     MONOCHROME = (
         "monochrome",
         "ungradable",

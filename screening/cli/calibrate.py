@@ -20,9 +20,10 @@ def calibrate(
 ) -> None:
     """Set the referral threshold for your site, from a sample that your graders graded."""
     from screening.datasets.layouts import read_dataset
-    from screening.network.model import load_model
+    from screening.network.model import check_model_target, load_model
 
     labelled, loaded = read_dataset(dataset, grades), load_model(model)
+    check_model_target(output)
 
     from screening.evaluation.calibrate import calibrate
     from screening.findings.screener import dedicate_process

@@ -30,7 +30,7 @@ def demo(
     console = Console(markup=False, highlight=False)
     for name, columns in SHOWN.items():
         parts = [str(path) for path in (results / name).glob("*.parquet")]
-        rows = duckdb.read_parquet(parts).project(columns).order("file").limit(6)
+        rows = duckdb.read_parquet(parts).project(columns).order("file DESC").limit(6)
         table = Table(*rows.columns, title=f"{results / name}/*.parquet")
         for row in rows.fetchall():
             table.add_row(*("" if value is None else str(value) for value in row))

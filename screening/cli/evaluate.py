@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from screening.cli.labelled import DatasetArgument, GradesOption, ModelOption, show_progress
+from screening.errors import make_folder
 
 
 def evaluate(
@@ -24,6 +25,7 @@ def evaluate(
     from screening.network.model import load_model
 
     labelled, loaded = read_dataset(dataset, grades), load_model(model)
+    make_folder(plots)
 
     from screening.evaluation.evaluate import evaluate
     from screening.findings.screener import dedicate_process
@@ -44,5 +46,6 @@ def evaluate(
             for name, each in figures.items():
                 table.add_row(name, f"{each.value:.3f}", f"{each.low:.3f} to {each.high:.3f}")
             console.print(table)
-    if plots.is_dir():
-        console.print(f"The curves are in {plots}", soft_wrap=True)
+    for path in result.unread:
+        console.print(f"Not read, so counted as referred: {path}", soft_wrap=True)
+    console.print(f"Curves go to {plots}", soft_wrap=True)

@@ -11,8 +11,8 @@ from screening.datasets.labels import Dataset
 from screening.errors import UsageError
 from screening.evaluation.evaluate import Track
 from screening.evaluation.examine import examine
-from screening.evaluation.figure import Figure, measure
-from screening.evaluation.grading_scores import Gradings, share
+from screening.evaluation.figure import Figure, measure_share
+from screening.evaluation.grading_scores import Gradings
 from screening.network.model import Model
 
 HIGHEST_THRESHOLD = 0.5
@@ -72,7 +72,7 @@ def calibrate(
     threshold = safe_threshold(list(lowest.values()), sensitivity, confidence)
     missed = sum(score < threshold for score in lowest.values())
     cleared = np.where(others, scores < threshold, np.nan)
-    specificity = measure(lambda counts: share(cleared, counts), [i.patient for i in images])
+    specificity = measure_share(cleared, [i.patient for i in images])
     assert specificity is not None
     note = f"{sensitivity:.1%} sensitivity, {confidence:.0%} confidence, {len(lowest)} patients"
     calibrated = model.replace(

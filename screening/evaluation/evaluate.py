@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from screening.datasets.labels import Dataset
 from screening.errors import UsageError
 from screening.evaluation.examine import Examined, examine
-from screening.evaluation.figure import Figure, measure
+from screening.evaluation.figure import Figure, measure_share
 from screening.evaluation.grading_scores import Gradings
 from screening.evaluation.lesion_scores import ClassScores, Tally, lesion_figures, tally
 from screening.network.model import Model
@@ -23,6 +25,7 @@ class Evaluation:
     graded_images: int
     lesions: dict[str, Figure]
     grading: dict[str, Figure]
+    unread: list[str]
 
 
 def evaluate(
@@ -48,7 +51,7 @@ def evaluate(
         scores = {name: ClassScores([tallies[name] for *_, tallies in masked]) for name in classes}
         ok = [row["status"] == "ok" for _, row, _ in masked]
         lesions = lesion_figures(scores, patients)
-        lesions["share gradable"] = measure(lambda counts: counts @ ok / counts.sum(), patients)
+        lesions["share gradable"] = measure_share(np.array(ok, np.float64), patients)
     if graded:
         gradings = Gradings([image for image, _ in graded], [row for _, row in graded])
         grading = gradings.figures(model.classes)
@@ -59,7 +62,8 @@ def evaluate(
             draw_lesion_curves(scores, len(masked), plots)
         if graded:
             draw_referral_curves(gradings, plots)
-    return Evaluation(len(masked), len(graded), _defined(lesions), _defined(grading))
+    unread = [str(image.path) for image, row in graded if row["status"] == "error"]
+    return Evaluation(len(masked), len(graded), _defined(lesions), _defined(grading), unread)
 
 
 def _defined(figures: dict[str, Figure | None]) -> dict[str, Figure]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,3 +36,18 @@ def measure(statistic: Callable[[Weights], float], patients: Sequence[str]) -> F
         values = [statistic(draw[patient].astype(np.float64)) for draw in draws]
     low, high = np.nanpercentile(values, [2.5, 97.5])
     return Figure(float(value), float(low), float(high))
+
+
+def share(values: NDArray[np.float64], weights: Weights) -> float:
+    known = np.isfinite(values)
+    return float(weights[known] @ values[known] / weights[known].sum())
+
+
+def measure_share(outcomes: NDArray[np.float64], patients: Sequence[str]) -> Figure | None:
+    """The share of ones among the outcomes that are known."""
+    figure = measure(partial(share, outcomes), patients)
+    if figure is None or 0 < figure.value < 1:
+        return figure
+    # With no exception in the sample every resample agrees, so take the exact binomial bound.
+    bound = 0.025 ** (1 / len(np.unique(np.asarray(patients)[np.isfinite(outcomes)])))
+    return Figure(1.0, bound, 1.0) if figure.value else Figure(0.0, 0.0, 1 - bound)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from screening.datasets.labels import LabelledImage
 from screening.evaluation import pixels
-from screening.evaluation.figure import Figure, Weights, measure
+from screening.evaluation.figure import Figure, Weights, measure, measure_share, share
 
 Values = NDArray[np.float64]
 """One for each image. Not a number where it is unknown."""
@@ -41,22 +41,19 @@ class Gradings:
         referral, sick = self.column("referral_score"), self.referable == 1
         lesions = sum(self.column(f"{name}_count") for name in classes)
         quality = np.where(self.gradable, self.column("quality_score"), -1)
-        statistics = {"share gradable": partial(share, self.gradable.astype(np.float64))}
+        # Each is a function of the weights, or the outcomes of which it is the share.
+        statistics: dict[str, partial[float] | Values] = {"share gradable": 1.0 * self.gradable}
         if np.isfinite(referral).any():
             for scope, counted in (("", True), (", gradable only", self.gradable)):
                 ranking = _only(counted, self.ranking("referral_score"))
                 statistics |= {
                     f"referral ROC area{scope}": partial(roc_area, self.referable, ranking),
-                    f"sensitivity{scope}": partial(share, _only(sick & counted, self.not_cleared)),
-                    f"specificity{scope}": partial(
-                        share, _only(~sick & counted, 1 - self.not_cleared)
-                    ),
+                    f"sensitivity{scope}": _only(sick & counted, self.not_cleared),
+                    f"specificity{scope}": _only(~sick & counted, 1 - self.not_cleared),
                 }
             diseased = np.maximum(self.grade >= 1, self.referable)
             statistics |= {
-                "grades 3 and 4 not cleared": partial(
-                    share, _only(self.grade >= 3, self.not_cleared)
-                ),
+                "grades 3 and 4 not cleared": _only(self.grade >= 3, self.not_cleared),
                 "quadratic kappa": partial(quadratic_kappa, self.grade, self.column("grade")),
                 "Brier score of referral_score": partial(share, (referral - self.referable) ** 2),
                 "dr_score ROC area": partial(roc_area, diseased, self.ranking("dr_score")),
@@ -78,12 +75,10 @@ class Gradings:
             median, _only(self.grade == 0, lesions)
         )
         patients = [image.patient for image in self.images]
-        return {title: measure(statistic, patients) for title, statistic in statistics.items()}
-
-
-def share(values: Values, weights: Weights) -> float:
-    known = np.isfinite(values)
-    return float(weights[known] @ values[known] / weights[known].sum())
+        return {
+            title: measure(each, patients) if callable(each) else measure_share(each, patients)
+            for title, each in statistics.items()
+        }
 
 
 def median(values: Values, weights: Weights) -> float:

@@ -25,23 +25,17 @@ class Limits:
     contrast: float
     sharp: float
     """The least probability, by the grader, that small hemorrhages would show."""
-    fundus: float
-    """The least probability, by the grader, that this is a retina."""
 
 
 TO_REFER = Limits(
-    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.3, fundus=0.9
+    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.3
 )
 TO_CLEAR = Limits(
-    brightness=62,
-    burnt_red=0.9,
-    burnt_green=0.08,
-    visible=0.73,
-    contrast=0.2,
-    sharp=0.6,
-    fundus=0.95,
+    brightness=62, burnt_red=0.9, burnt_green=0.08, visible=0.73, contrast=0.2, sharp=0.6
 )
 
+LEAST_FUNDUS = 0.88
+"""By the grader. IDRiD's training retinas get at least 0.91, and everyday pictures up to 0.8."""
 LEAST_ACROSS = 400
 """Pixels. The smallest retinas that the heads were fitted on are 460 across."""
 LEAST_COLOR = 0.6
@@ -64,11 +58,12 @@ def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) 
         Reason.TOO_SMALL: exposure.across < LEAST_ACROSS,
     }
     foreign = {
-        Reason.NOT_FUNDUS: doubts("fundus", limits.fundus)
+        Reason.NOT_FUNDUS: doubts("fundus", LEAST_FUNDUS)
         or (not exposure.has_rim and (blue > red or colorless))
         or (colorless and exposure.contrast < TO_REFER.contrast)
     }
     flawed = {
+        Reason.SEVERAL_RETINAS: not exposure.alone,
         Reason.MONOCHROME: colorless or red < green / 3,
         Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
         Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),

@@ -22,7 +22,7 @@ def build_network(settings: NetworkSettings, weights: Weights | None = None) -> 
                 network = Grader(len(settings.classes), len(settings.outputs), **settings.options)
         if weights is not None:
             network.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, IndexError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise UsageError(
             f"The model's {settings.architecture} network is wrong: {cause}"

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from screening.columns import check_class_names
-from screening.errors import UsageError
+from screening.errors import UsageError, make_folder
 from screening.network.settings import FORMAT, Settings
 
 SHIPPED = Path(__file__).parents[1] / "weights"
@@ -74,6 +74,13 @@ class Model:
     def label(self) -> str:
         """The name and hash that rows carry."""
         return f"{self.name}@{hashlib.sha256(self.data).hexdigest()[:12]}"
+
+
+def check_model_target(path: Path) -> None:
+    """Refuse early a place that cannot take a model, or where it would replace something else."""
+    if path.is_dir() or (path.exists() and path.suffix != SUFFIX):
+        raise UsageError(f"{path} exists and is no model. Give --output a name ending in {SUFFIX}.")
+    make_folder(path.parent)
 
 
 def shipped_models() -> dict[str, Path]:

@@ -22,6 +22,7 @@ class Exposure:
     visible: float
     """The lit share of the camera's circular field; without a rim, of a circle as wide."""
     has_rim: bool
+    alone: bool
     red: float
     green: float
     blue: float
@@ -49,6 +50,7 @@ def measure_exposure(frame: Frame) -> Exposure | None:
         across=side * frame.geometry.step_x,
         visible=float(lit / (frame.field_area or np.pi / 4 * side**2)),
         has_rim=frame.field_area is not None,
+        alone=frame.alone,
         red=middle[0],
         green=middle[1],
         blue=middle[2],

@@ -1,6 +1,6 @@
 """Cuts the retina out of a photograph, at the size that the network was trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from screening.reading.photograph import Photograph
 from screening.retina.geometry import Geometry
 from screening.retina.outline import Outline, find_outline
+from screening.retina.stamps import cut_out_stamps
 
 FRAME_MULTIPLE = 64
 """A frame's sides are multiples of this, so that every stage of a network halves them exactly."""
@@ -40,6 +41,8 @@ class Frame:
     geometry: Geometry
     field_area: float | None
     """The camera's whole circular field in frame pixels. None when no rim is in the picture."""
+    alone: bool = True
+    """False if the photograph shows another retina too."""
 
     def interior(self, stride: int) -> NDArray[np.bool_]:
         """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
@@ -61,7 +64,7 @@ def frame_retina(photograph: Photograph, preprocessing: Preprocessing) -> Frame 
     ):
         return _frame_small_retina(photograph, outline, pixels.shape[1], preprocessing)
     return _cut(
-        pixels, outline, (0, 0), photograph.width / pixels.shape[1], photograph, preprocessing
+        pixels, outline, (0, 0), _reduction(photograph, pixels.shape[1]), photograph, preprocessing
     )
 
 
@@ -69,17 +72,23 @@ def _frame_small_retina(
     photograph: Photograph, rough: Outline, searched_width: int, preprocessing: Preprocessing
 ) -> Frame | None:
     """Within wide margins the first search is coarse, so search again around what it found."""
-    points = rough.points * photograph.width / searched_width
+    points = rough.points * _reduction(photograph, searched_width)
     extent = max(np.ptp(points, axis=0))
     pixels = photograph.pixels(preprocessing.size / extent)
-    reduction = photograph.width / pixels.shape[1]
+    reduction = _reduction(photograph, pixels.shape[1])
     left, top = np.maximum((points.min(axis=0) - 0.05 * extent) / reduction, 0).astype(int)
     right, bottom = np.ceil((points.max(axis=0) + 0.05 * extent) / reduction).astype(int)
     pixels = pixels[top:bottom, left:right]
     outline = find_outline(pixels)
     if outline is None or min(np.ptp(outline.points, axis=0)) < 2:
         return None
+    outline = replace(outline, alone=rough.alone)
     return _cut(pixels, outline, (left, top), reduction, photograph, preprocessing)
+
+
+def _reduction(photograph: Photograph, reduced_width: int) -> int:
+    """A whole factor: an odd size is rounded up, not stretched."""
+    return round(photograph.width / reduced_width)
 
 
 def _cut(
@@ -109,6 +118,7 @@ def _cut(
     mask = np.zeros(framed.shape[:2], np.uint8)
     cv2.fillPoly(mask, [polygon], 1)
     cv2.polylines(mask, [cv2.approxPolyDP(polygon, 1.0, True)], True, 0, 2 * preprocessing.rim)
+    cut_out_stamps(framed, mask)
 
     left, top = (offset + first - margin * step) * reduction
     step_x, step_y = step * reduction
@@ -116,4 +126,4 @@ def _cut(
         photograph.width, photograph.height, float(left), float(top), float(step_x), float(step_y)
     )
     field_area = None if outline.radius is None else float(np.pi * (outline.radius * scale) ** 2)
-    return Frame(framed, mask, geometry, field_area)
+    return Frame(framed, mask, geometry, field_area, outline.alone)

@@ -31,6 +31,8 @@ class Outline:
     """(n, 2) polygon of (x, y), where (0, 0) is the image's top-left corner."""
     radius: float | None
     """Of the camera's circular field. None when no rim is in the picture."""
+    alone: bool = True
+    """False if the picture holds a second field, as an export of both eyes does."""
 
 
 def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
@@ -43,7 +45,9 @@ def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
     contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not contours:
         return None
-    points = max(contours, key=cv2.contourArea)[:, 0].astype(np.float64)
+    largest, *others = sorted(contours, key=cv2.contourArea, reverse=True)
+    alone = not any(_is_field(other, cv2.contourArea(largest)) for other in others)
+    points = largest[:, 0].astype(np.float64)
     on_border = (points == 0) | (points == np.array(size) - 1)
     # The blur widened the lit area by a pixel, so the contour's pixels lie just outside of it.
     edge = np.where(on_border, np.where(points == 0, 0, np.array(size)), points + 0.5)
@@ -55,7 +59,15 @@ def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
         distance = np.linalg.norm(edge - center, axis=1, keepdims=True)
         edge = center + (edge - center) * radius / np.maximum(distance, radius)
     enlarge = np.array([width, height]) / size
-    return Outline(edge * enlarge, radius and radius * enlarge[0])
+    return Outline(edge * enlarge, radius and radius * enlarge[0], alone)
+
+
+def _is_field(contour: MatLike, largest_area: float) -> bool:
+    """Large, and rounder than a square label, which fills 0.64 of the circle around it."""
+    area, (_, radius) = cv2.contourArea(contour), cv2.minEnclosingCircle(contour)
+    return area > 0.1 * largest_area and (
+        area > 0.7 * np.pi * radius**2 or area > 0.6 * largest_area
+    )
 
 
 def _lit(small: MatLike) -> MatLike:

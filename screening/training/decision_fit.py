@@ -8,7 +8,8 @@ import numpy as np
 
 from screening.datasets.labels import LabelledImage
 from screening.evaluation.examine import Examined, examine
-from screening.evaluation.grading_scores import roc_area, share
+from screening.evaluation.figure import share
+from screening.evaluation.grading_scores import roc_area
 from screening.findings.features import image_features
 from screening.findings.screener import dedicate_process
 from screening.network.ensemble import ensemble

@@ -7,7 +7,9 @@ from screening.columns import check_class_names
 from screening.datasets.labels import LabelledImage
 from screening.datasets.layouts import read_dataset
 from screening.errors import UsageError
+from screening.network.architectures import build_network
 from screening.network.model import Model, load_model
+from screening.network.settings import NetworkSettings
 from screening.training.recipe import GraderRecipe, LesionRecipe, Recipe
 
 
@@ -28,6 +30,11 @@ def read_inputs(recipe: Recipe) -> Inputs:
     kept = [image for image in images if image.fold not in recipe.validation_folds]
     if isinstance(recipe, LesionRecipe):
         _check_masks(recipe, kept, held_out)
+        build_network(
+            NetworkSettings(
+                architecture="lesions", classes=tuple(recipe.classes), options=recipe.options
+            )
+        )
         if (
             recipe.start
             and list(models[recipe.start].settings.networks[0].classes) != recipe.classes

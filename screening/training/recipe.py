@@ -31,7 +31,7 @@ class Schedule(Section):
     """Over all workers together."""
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 2e-3
-    weight_decay: float = 0.05
+    weight_decay: float = Field(default=0.05, ge=0)
     keep: Literal["best", "last"] = "best"
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from screening.network.model import Model
+from screening.network.model import Model, check_model_target
 from screening.training.inputs import read_inputs
 from screening.training.ray_train import Placement, train_network
 from screening.training.recipe import DecisionRecipe, Recipe
@@ -15,7 +15,7 @@ from screening.training.recipe import DecisionRecipe, Recipe
 def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str], None]) -> Model:
     """Write the model to `output`, and a network's training curves beside it."""
     inputs = read_inputs(recipe)
-    output.parent.mkdir(parents=True, exist_ok=True)
+    check_model_target(output)
     if isinstance(recipe, DecisionRecipe):
         from screening.training.decision_fit import fit_decision
 

@@ -59,3 +59,10 @@ def test_evaluate_scores_a_graded_folder_and_draws_its_curves(sample, tmp_path, 
     figures = json.loads(capsys.readouterr().out)["grading"]
     assert figures["sensitivity"]["value"] == figures["referral ROC area"]["value"] == 1
     assert {path.stem for path in tmp_path.iterdir()} == {"roc", "precision-recall", "calibration"}
+
+
+def test_it_never_writes_over_another_kind_of_file(sample):
+    assert (
+        command("calibrate", sample, "--sensitivity", 0.6, "--output", sample / "grades.csv") == 2
+    )
+    assert (sample / "grades.csv").read_text().startswith("path,grade")

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from screening.evaluation import grading_scores, matching, pixels
-from screening.evaluation.figure import measure
+from screening.evaluation.figure import measure, measure_share, share
 from screening.evaluation.lesion_scores import true_lesions
 from screening.retina.geometry import Geometry
 
@@ -88,8 +88,13 @@ def test_intervals_resample_patients_not_images():
     values = np.repeat(np.arange(100) % 2, 4).astype(float)
 
     def width(patients):
-        figure = measure(lambda weights: grading_scores.share(values, weights), patients)
+        figure = measure(lambda weights: share(values, weights), patients)
         return figure.high - figure.low
 
     assert width(np.arange(400)) == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.1)
     assert width(np.arange(400) // 4) == pytest.approx(2 * 1.96 * 0.5 / 10, rel=0.1)
+
+
+def test_a_perfect_small_sample_is_not_certain():
+    figure = measure_share(np.array([1, 1, np.nan]), ["a", "b", "c"])
+    assert (figure.low, figure.high) == pytest.approx((0.158, 1), abs=1e-3)

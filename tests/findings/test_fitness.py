@@ -48,6 +48,11 @@ UNFIT = {
     "bright": (lambda: WAYS["brightness x 3.5"](healthy()), "overexposed"),
     "blurred": (lambda: WAYS["blur 0.8%"](healthy()), "blurred"),
     "hazy": (lambda: WAYS["haze"](healthy()), "blurred"),
+    "both eyes": (lambda: np.hstack([healthy(), diseased()]), "several_retinas"),
+    "both eyes, touching": (
+        lambda: np.hstack([healthy()[:, 30:-30], diseased()[:, 30:-30]]),
+        "too_little_retina",
+    ),
     "half hidden": (half_hidden, "too_little_retina"),
 }
 

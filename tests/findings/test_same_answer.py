@@ -49,6 +49,13 @@ def stamped(pixels):
     return encode(pixels), np.asarray
 
 
+def stamped_onto_the_retina(pixels):
+    pixels = pixels.copy()
+    for y in (90, 1340):
+        cv2.putText(pixels, "OD 2026-03-04 ID 0042 FIELD 1", (8, y), 0, 1.7, (255,) * 3, 3)
+    return encode(pixels), np.asarray
+
+
 VARIANTS = {
     "progressive 4:4:4": saved("JPEG", quality=92, progressive=True, subsampling=0),
     "CMYK": saved("JPEG", "CMYK", quality=95),
@@ -62,6 +69,7 @@ VARIANTS = {
     "cut at top and bottom": cropped(1, 150),
     "no margin": cropped(14, 14),
     "stamped": stamped,
+    "stamped onto the retina": stamped_onto_the_retina,
 }
 
 

@@ -40,7 +40,9 @@ def test_a_spot_in_the_frame_maps_back_to_its_place(radius, margins, orientation
     shown = spot_in(np.asarray(ImageOps.exif_transpose(Image.open(file))))
     frame = frame_retina(open_photograph(file.getvalue()), SMALL)
     geometry = frame.geometry
-    assert geometry.to_frame(shown) == pytest.approx(spot_in(frame.pixels), abs=0.4)
+    # Mirroring an odd size after halving it shifts it by a pixel of the photograph.
+    slack = 0.3 + (orientation > 1) / geometry.step_x
+    assert geometry.to_frame(shown) == pytest.approx(spot_in(frame.pixels), abs=slack)
     assert geometry.to_photograph(geometry.to_frame(shown)) == pytest.approx(shown)
     seen = min(radius, left) + min(radius, right), min(radius, top) + min(radius, bottom)
     assert geometry.step_x * SMALL.size == pytest.approx(max(seen), rel=0.03)

@@ -21,6 +21,7 @@ def test_every_shipped_recipe_is_valid(path):
     [
         ("schedule.epochs=3", "schedule.epochs"),
         ("patch=100", "multiple of 32"),
+        ("options.width=[8]", "unexpected keyword argument 'width'"),
         ("patch=", "not TOML"),
         ('method="forest"', "forest"),
         ('classes=["spot", "scar"]', "no training image has a mask of the class 'scar'"),
