@@ -14,7 +14,7 @@ from screening.retina.exposure import Exposure
 
 @dataclass(frozen=True)
 class Limits:
-    """Each lies beyond at least 99% of the training photographs, unless it says otherwise."""
+    """Each was set where all but the worst 3% or less of the training photographs pass."""
 
     brightness: float
     """The least sum of the three channels' medians."""
