@@ -92,7 +92,6 @@ def ray_cluster(folder: Path, environment: Mapping[str, str]) -> Iterator[Cluste
         "--head",
         f"--port={address.partition(':')[2]}",
         f"--dashboard-port={dashboard.partition(':')[2]}",
-        f"--temp-dir={folder}",
     ]
     with ExitStack() as stack:
         nodes: list[subprocess.Popen[bytes]] = []
@@ -100,6 +99,8 @@ def ray_cluster(folder: Path, environment: Mapping[str, str]) -> Iterator[Cluste
             command = [
                 *(*RAY, "start", "--block", *role, "--num-cpus=1", "--num-gpus=0"),
                 *(f"--node-ip-address={LOOPBACK}", f"--object-store-memory={128 * 2**20}"),
+                # In a shared folder, each node would unpack the job over the other's copy.
+                f"--temp-dir={folder / name[0]}",
                 *("--min-worker-port=0", "--max-worker-port=0"),
                 f"--dashboard-agent-listen-port={free_port()}",
                 *([f"--ray-client-server-port={free_port()}"] if name == "head" else []),
