@@ -143,7 +143,9 @@ def read_recipe(path: Path, changes: Sequence[str] = (), data: Sequence[Path] = 
         recipes: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="method")])
         return recipes.validate_python(keys)
     except ValidationError as error:
-        raise UsageError(f"The recipe {path} is wrong at {first_problem(error)}.") from error
+        # Pydantic puts the method in front of the key.
+        problem = first_problem(error).removeprefix(str(keys.get("method"))).lstrip(".: ")
+        raise UsageError(f"The recipe {path} is wrong: {problem}.") from error
 
 
 def _merge(keys: dict[str, Any], changes: dict[str, Any]) -> None:

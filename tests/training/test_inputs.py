@@ -19,7 +19,7 @@ def test_every_shipped_recipe_is_valid(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("schedule.epochs=3", "schedule.epochs"),
+        ("schedule.epochs=3", "wrong: schedule.epochs"),
         ("patch=100", "multiple of 32"),
         ("options.width=[8]", "unexpected keyword argument 'width'"),
         ("patch=", "not TOML"),
