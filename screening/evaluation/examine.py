@@ -10,10 +10,10 @@ import torch
 
 from screening.datasets.labels import LabelledImage
 from screening.findings.findings import Findings
+from screening.findings.screener import Screener
 from screening.findings.stages import Prepared, describe, prepare
 from screening.network.model import Model
 from screening.network.prediction import Prediction
-from screening.network.predictor import Predictor
 
 Result = TypeVar("Result")
 
@@ -32,11 +32,11 @@ def examine(
     images: Sequence[LabelledImage], model: Model, keep: Callable[[Examined], Result]
 ) -> Iterator[Result]:
     """What `keep` makes of each image, in order. Maps are too large to hold for all images."""
-    predictor = Predictor(model, "cuda" if torch.cuda.is_available() else "cpu")
+    screener = Screener(model, "cuda" if torch.cuda.is_available() else "cpu")
 
     def one(image: LabelledImage) -> Result:
         prepared = prepare(image.path.read_bytes(), model)
-        prediction = None if prepared.frame is None else predictor.predict([prepared.frame])[0]
+        prediction = screener.predict(prepared)
         return keep(Examined(image, prepared, prediction, describe(prepared, prediction, model)))
 
     pool = ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // torch.get_num_threads()))

@@ -64,8 +64,7 @@ def tally(examined: Examined, name: str, index: int) -> Tally:
     sweep = np.zeros((3, len(THRESHOLDS)), np.int64)
     for column, level in enumerate(THRESHOLDS):
         if level < plane.max():
-            cells = find_components(plane[None], 0, level, edge=level).centers
-            found = (cells + 0.5) * MAP_STRIDE - 0.5
+            found = find_components(plane[None], 0, level, edge=level).frame_centers
             sweep[:, column] = len(found), truth.strict_hits(found), truth.lenient_hits(found)
     reached = truth.lenient_scores(plane, MAP_STRIDE)
     rows = [row for row in examined.findings.lesions.to_pylist() if row["lesion_class"] == name]

@@ -4,9 +4,10 @@ import cv2
 import torch
 
 from screening.findings.findings import Findings
-from screening.findings.stages import describe, prepare
+from screening.findings.stages import Prepared, describe, prepare
 from screening.network.memory import reuse_freed_memory
 from screening.network.model import Model
+from screening.network.prediction import Prediction
 from screening.network.predictor import Predictor
 from screening.reading.photograph import Photograph
 
@@ -19,8 +20,10 @@ class Screener:
     def screen(self, data: bytes | Photograph) -> Findings:
         """Screen a file's bytes. What cannot be read or judged gets a row that says why."""
         prepared = prepare(data, self.model)
-        prediction = None if prepared.frame is None else self.predictor.predict([prepared.frame])[0]
-        return describe(prepared, prediction, self.model)
+        return describe(prepared, self.predict(prepared), self.model)
+
+    def predict(self, prepared: Prepared) -> Prediction | None:
+        return None if prepared.frame is None else self.predictor.predict([prepared.frame])[0]
 
 
 def dedicate_process(threads: int) -> None:

@@ -54,7 +54,7 @@ def draw_image(
 
 
 def _sheet(picture: Image.Image, findings: Findings) -> Image.Image:
-    row, styles = findings.summary, class_styles(list(findings.maps))
+    row, styles = findings.summary, class_styles(list(findings.logits))
     scale = WIDTH / max(picture.size)
     size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
     cell = (WIDTH // HEAT_MAPS_ACROSS, ceil(size[1] / HEAT_MAPS_ACROSS) + CAPTION_HEIGHT)
@@ -85,7 +85,7 @@ def _sheet(picture: Image.Image, findings: Findings) -> Image.Image:
 def _overlay(picture: Image.Image, findings: Findings, size: tuple[int, int]) -> Image.Image:
     width, height = findings.summary["width"], findings.summary["height"]
     large = picture.resize((size[0] * SMOOTHING, size[1] * SMOOTHING))
-    pen, styles = ImageDraw.Draw(large), class_styles(list(findings.maps))
+    pen, styles = ImageDraw.Draw(large), class_styles(list(findings.logits))
     scale = np.divide(large.size, (width, height))
     for lesion in outline_lesions(findings.lesions.to_pylist(), findings):
         style = styles[lesion.lesion_class]

@@ -32,7 +32,7 @@ def outline_lesions(rows: Iterable[Mapping[str, Any]], findings: Findings | None
 
     Another machine rounds otherwise, so a row may have no shape there. It keeps its box.
     """
-    outlines = {name: findings.outlines(name) for name in findings.maps} if findings else {}
+    outlines = {name: findings.outlines(name) for name in findings.logits} if findings else {}
     boxes = {
         name: np.array([[*each.min(axis=0), *each.max(axis=0)] for each in polygons])
         for name, polygons in outlines.items()

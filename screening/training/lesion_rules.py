@@ -11,7 +11,6 @@ from screening.evaluation.examine import Examined
 from screening.evaluation.lesion_scores import true_lesions
 from screening.evaluation.matching import STRICT_REACH
 from screening.findings.components import find_components
-from screening.network.prediction import MAP_STRIDE
 from screening.network.settings import LesionRule
 
 HEALTHY_TO_DISEASED = 4
@@ -38,9 +37,7 @@ def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
     if name in (examined.image.masks or {}):
         geometry = examined.prepared.frame.geometry
         mask = examined.image.mask(name, geometry.photograph_width, geometry.photograph_height)
-        distances, _ = true_lesions(mask, geometry).pixels.query(
-            (found.centers + 0.5) * MAP_STRIDE - 0.5
-        )
+        distances, _ = true_lesions(mask, geometry).pixels.query(found.frame_centers)
         real = distances <= STRICT_REACH
     return Candidates(found.peaks[:, 0], real)
 
