@@ -28,6 +28,7 @@ app.command()(forget.forget)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(train.train)
+app.command()(train.teach)
 app.command()(demo.demo)
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from screening.cli.labelled import DatasetArgument, GradesOption, ModelOption, show_progress
+from screening.cli.options import DatasetArgument, GradesOption, ModelOption
+from screening.cli.progress import show_progress
 
 
 def calibrate(

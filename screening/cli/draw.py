@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
+from screening.cli.options import ModelOption
+
 
 def draw(
     image: Annotated[Path, typer.Argument(help="The photograph's file.")],
     png: Annotated[Path, typer.Argument(help="The PNG to write.")],
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME_OR_FILE", help="A shipped model's name, or a model file."),
-    ] = None,
+    model: ModelOption = None,
 ) -> None:
     """Screen one photograph, and draw its lesions and heat maps to a PNG."""
     from screening.report.draw_image import draw_image

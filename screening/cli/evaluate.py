@@ -9,14 +9,26 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from screening.cli.labelled import DatasetArgument, GradesOption, ModelOption, show_progress
+from screening.cli.options import (
+    DatasetArgument,
+    GradesOption,
+    ModelOption,
+    StrideOption,
+    WindowOption,
+)
+from screening.cli.progress import show_progress
 from screening.errors import make_folder
 
 
 def evaluate(
     dataset: DatasetArgument,
     model: ModelOption = None,
+    window: WindowOption = None,
+    stride: StrideOption = None,
     grades: GradesOption = None,
+    patches: Annotated[
+        bool, typer.Option("--patches", help="For --model paper: classify patches, not images.")
+    ] = False,
     plots: Annotated[Path, typer.Option(help="The folder for the curves.")] = Path("evaluation"),
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
@@ -24,14 +36,19 @@ def evaluate(
     from screening.datasets.layouts import read_dataset
     from screening.network.model import load_model
 
-    labelled, loaded = read_dataset(dataset, grades), load_model(model)
-    make_folder(plots)
+    labelled, loaded = read_dataset(dataset, grades), load_model(model).with_window(window, stride)
+    patches = patches or bool(labelled.images[0].patch_class)
+    if not patches:
+        make_folder(plots)
 
-    from screening.evaluation.evaluate import evaluate
+    from screening.evaluation.evaluate import evaluate, evaluate_patches
     from screening.findings.screener import dedicate_process
 
     dedicate_process(threads=1)
-    result = evaluate(labelled, loaded, plots, show_progress)
+    if patches:
+        result = evaluate_patches(labelled, loaded)
+    else:
+        result = evaluate(labelled, loaded, plots, show_progress)
     if as_json:
         print(json.dumps({"dataset": labelled.name, "model": loaded.label, **asdict(result)}))
         return
@@ -40,6 +57,7 @@ def evaluate(
     for title, figures in (
         (f"{result.masked_images} images with masks", result.lesions),
         (f"{result.graded_images} graded images", result.grading),
+        (f"{result.patch_count:,} patches", result.patches),
     ):
         if figures:
             table = Table(title, "value", "95% interval")
@@ -48,4 +66,5 @@ def evaluate(
             console.print(table)
     for path in result.unread:
         console.print(f"Not read, so counted as referred: {path}", soft_wrap=True)
-    console.print(f"Curves go to {plots}", soft_wrap=True)
+    if not patches:
+        console.print(f"Curves go to {plots}", soft_wrap=True)

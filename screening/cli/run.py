@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from screening.cli.options import StrideOption, WindowOption
 from screening.errors import ScreeningError
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def run(
         str | None,
         Option(metavar="NAME_OR_FILE", help="The model from now on. Default: the folder's own."),
     ] = None,
+    window: WindowOption = None,
+    stride: StrideOption = None,
     rescreen: Annotated[
         bool, Option("--rescreen", help="Also replace the rows that earlier models judged.")
     ] = False,
@@ -71,6 +74,8 @@ def run(
             source,
             output,
             model=model,
+            window=window,
+            stride=stride,
             rescreen=rescreen,
             limit=limit,
             keep=keep or (),

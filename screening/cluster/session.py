@@ -14,6 +14,7 @@ from unittest import mock
 from screening.errors import ScreeningError, UsageError
 
 SUBMITTED_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+RAY_WORKING_COPY = "/runtime_resources/working_dir_files/"
 OBJECT_STORE_BYTES_PER_CPU = 128 * 2**20
 CONNECT_SECONDS = 10
 NO_TELEMETRY = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
@@ -24,6 +25,14 @@ def check_address(address: str) -> None:
         raise UsageError(
             "--address takes the head node's HOST:PORT, or 'auto', on a machine of the cluster. "
             "From elsewhere, use `ray job submit`."
+        )
+
+
+def check_outlives_job(role: str, location: str) -> None:
+    if RAY_WORKING_COPY in location:
+        raise UsageError(
+            f"The {role} is inside Ray's temporary copy of the working directory, which vanishes "
+            "with the job. Give an absolute path or an s3:// URL."
         )
 
 

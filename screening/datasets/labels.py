@@ -1,8 +1,9 @@
 """Labelled images, whichever layout they came in."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,24 @@ from PIL import Image
 
 from screening.errors import UsageError
 from screening.reading.formats import open_photograph
+from screening.reading.photograph import Photograph
 from screening.reasons import Unfit
+from screening.retina.frame import Frame, Preprocessing, frame_retina
 
 FOLDS = 10
+NORMAL = "normal"
+"""The class of examples that show no finding."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One lesion, in pixels of the photograph: its center, and its size if a box was drawn."""
+
+    lesion_class: str
+    x: float
+    y: float
+    width: float = 0.0
+    height: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,16 @@ class LabelledImage:
     """0 where no vessel can be made out, 1 where the finest can."""
     report_only: bool = False
     """Nothing may learn from it, and no threshold may be picked on it."""
+    marks: tuple[Mark, ...] = ()
+    """Some of its lesions. Unlike masks, they say nothing of the rest of the retina."""
+    patch_class: str | None = None
+    """Set if the file is no whole photograph, but a patch cropped around one example."""
+
+    @property
+    def classes(self) -> set[str]:
+        """Those of which it holds an example."""
+        marked = {mark.lesion_class for mark in self.marks}
+        return {*(self.masks or {}), *marked, *filter(None, [self.patch_class])}
 
     @property
     def fold(self) -> int:
@@ -43,6 +69,11 @@ class LabelledImage:
     def referable(self) -> bool:
         return (self.grade or 0) >= 2 or bool(self.edema)
 
+    @property
+    def diseased(self) -> bool:
+        """Whether it shows any retinopathy."""
+        return bool(self.grade) or self.referable
+
     def mask(self, lesion_class: str, width: int, height: int) -> NDArray[np.bool_]:
         """The class's (height, width) mask."""
         path = (self.masks or {}).get(lesion_class)
@@ -51,21 +82,64 @@ class LabelledImage:
         with Image.open(path) as image:
             return np.asarray(image.convert("L")) > 0
 
-    def check_masks(self) -> None:
-        """Refuse a mask that is not a picture of the photograph's size."""
-        if not self.masks:
-            return
+    def open(self) -> Photograph:
         try:
-            photograph = open_photograph(self.path.read_bytes())
-            for path in self.masks.values():
+            return open_photograph(self.path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.path}: {error.strerror}.") from error
+        except Unfit as unfit:
+            raise self._unusable(unfit) from unfit
+
+    def frame(self, preprocessing: Preprocessing) -> Frame:
+        try:
+            frame = frame_retina(self.open(), preprocessing)
+        except Unfit as unfit:
+            raise self._unusable(unfit) from unfit
+        if frame is None:
+            raise UsageError(f"{self.path} shows no retina. Remove it from the data set.")
+        return frame
+
+    def patch(self) -> NDArray[np.uint8]:
+        """All of the file's (height, width, 3) RGB pixels."""
+        try:
+            return self.open().pixels(1.0)
+        except Unfit as unfit:
+            raise self._unusable(unfit) from unfit
+
+    def frame_mask(self, labels: Iterable[str], frame: Frame) -> NDArray[np.uint8]:
+        """The masks of these classes together, in the frame, 0..255."""
+        geometry, (height, width) = frame.geometry, frame.mask.shape
+        size = geometry.photograph_width, geometry.photograph_height
+        masks = [self.mask(label, *size) for label in labels if label in (self.masks or {})]
+        if not masks:
+            return np.zeros_like(frame.mask)
+        levels = reduce(np.logical_or, masks).view(np.uint8) * np.uint8(255)
+        return geometry.paint_on_frame(levels, width, height)
+
+    def check(self) -> None:
+        """Refuse a mask that is not a picture of the photograph's size, or a mark outside it."""
+        if not self.masks and not self.marks:
+            return
+        photograph = self.open()
+        for mark in self.marks:
+            if not (-1 < mark.x <= photograph.width and -1 < mark.y <= photograph.height):
+                raise UsageError(
+                    f"The mark at ({mark.x:g}, {mark.y:g}) is outside {self.path}, which is "
+                    f"{photograph.width} x {photograph.height}. Give x and y in its pixels."
+                )
+        try:
+            for path in (self.masks or {}).values():
                 with Image.open(path) as mask:
                     if mask.size != (photograph.width, photograph.height):
                         raise UsageError(
                             f"The mask {path} is {mask.width} x {mask.height}, but its photograph "
                             f"is {photograph.width} x {photograph.height}. Save it at that size."
                         )
-        except (OSError, Unfit) as error:
-            raise UsageError(f"Cannot read {self.path} and its masks: {error}") from error
+        except OSError as error:
+            raise UsageError(f"Cannot read a mask of {self.path}: {error}") from error
+
+    def _unusable(self, unfit: Unfit) -> UsageError:
+        return UsageError(f"Cannot use {self.path}. {unfit.detail}")
 
 
 @dataclass(frozen=True)
@@ -73,7 +147,7 @@ class Dataset:
     name: str
     images: tuple[LabelledImage, ...] = ()
     classes: tuple[str, ...] = ()
-    """The classes that its masks cover."""
+    """The classes that its masks, marks or patches cover."""
 
     @property
     def training(self) -> list[LabelledImage]:

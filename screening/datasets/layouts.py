@@ -4,18 +4,21 @@ from pathlib import Path
 
 from screening.datasets import deepdrid, e_ophtha, idrid
 from screening.datasets.grade_sheet import read_grade_sheet
+from screening.datasets.label_sheet import LabelSheet
 from screening.datasets.labels import Dataset
+from screening.datasets.mark_sheet import holds_marks, read_mark_sheet
 from screening.datasets.mask_folder import read_mask_folder
+from screening.datasets.patch_folder import class_folders, read_patch_folder
 from screening.errors import UsageError
 
 
-def read_dataset(folder: Path, grades: Path | None = None) -> Dataset:
-    """`grades` is a sheet for the images in `folder`. A sheet alone grades those beside it."""
-    if grades is None and folder.is_file():
-        folder, grades = folder.parent, folder
+def read_dataset(folder: Path, sheet: Path | None = None) -> Dataset:
+    """`sheet` holds grades or marks for the images in `folder`; alone, for those beside it."""
+    if sheet is None and folder.is_file():
+        folder, sheet = folder.parent, folder
     if not folder.is_dir():
         raise UsageError(f"The data set {folder} does not exist.")
-    dataset = _recognize(folder) if grades is None else read_grade_sheet(folder, grades)
+    dataset = _recognize(folder) if sheet is None else _read_sheet(sheet, folder)
     if not dataset.images:
         raise UsageError(f"The data set {folder} holds no labelled image.")
     if missing := [image.path for image in dataset.images if not image.path.is_file()]:
@@ -41,8 +44,15 @@ def _recognize(folder: Path) -> Dataset:
         return read_mask_folder(folder)
     sheets = [path for path in folder.glob("*.[cC][sS][vV]") if not path.name.startswith(".")]
     if len(sheets) == 1:
-        return read_grade_sheet(folder, sheets[0])
+        return _read_sheet(sheets[0], folder)
+    if not sheets and class_folders(folder):
+        return read_patch_folder(folder)
     raise UsageError(
-        f"{folder} is not IDRiD, e-ophtha, DeepDRiD or a folder of masks, and holds {len(sheets)} "
-        "CSV files. Name the sheet of grades with --grades."
+        f"{folder} is not IDRiD, e-ophtha, DeepDRiD or a folder of masks or of patches by class, "
+        f"and holds {len(sheets)} CSV files. Name the sheet of labels in its place."
     )
+
+
+def _read_sheet(path: Path, folder: Path) -> Dataset:
+    sheet = LabelSheet(path, folder)
+    return read_mark_sheet(sheet) if holds_marks(sheet) else read_grade_sheet(sheet)

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from screening.datasets.label_sheet import class_name
 from screening.datasets.labels import Dataset, LabelledImage
+from screening.datasets.patch_folder import class_folders
 from screening.errors import UsageError
 from screening.sources.skipped import is_skipped_file
 
 
 def read_mask_folder(folder: Path) -> Dataset:
     photographs = _by_stem(folder / "images")
-    masks = {each.name: _by_stem(each) for each in sorted(folder.glob("masks/*/"))}
+    masks = {class_name(each.name): _by_stem(each) for each in class_folders(folder / "masks")}
     for found in masks.values():
         if strays := found.keys() - photographs.keys():
             raise UsageError(f"The mask {found[min(strays)]} has no image in {folder / 'images'}.")

@@ -1,7 +1,7 @@
 """Scores a model on a data set's test images."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from screening.evaluation.examine import Examined, examine
 from screening.evaluation.figure import Figure, measure_share
 from screening.evaluation.grading_scores import Gradings
 from screening.evaluation.lesion_scores import ClassScores, Tally, lesion_figures, tally
+from screening.evaluation.patch_scores import patch_figures
 from screening.network.model import Model
 
 Track = Callable[[Iterable[Any], int], Iterable[Any]]
@@ -21,24 +22,31 @@ Track = Callable[[Iterable[Any], int], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Evaluation:
-    masked_images: int
-    graded_images: int
-    lesions: dict[str, Figure]
-    grading: dict[str, Figure]
-    unread: list[str]
+    masked_images: int = 0
+    graded_images: int = 0
+    lesions: dict[str, Figure] = field(default_factory=dict)
+    grading: dict[str, Figure] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)
+    patch_count: int = 0
+    patches: dict[str, Figure] = field(default_factory=dict)
+
+
+def evaluate_patches(dataset: Dataset, model: Model) -> Evaluation:
+    count, figures = patch_figures(dataset.test, model)
+    return Evaluation(patch_count=count, patches=_defined(figures))
 
 
 def evaluate(
     dataset: Dataset, model: Model, plots: Path | None = None, track: Track = lambda each, _: each
 ) -> Evaluation:
-    classes = [name for name in dataset.classes if name in model.classes]
+    classes = [name for name in dataset.classes if model.settings.class_of(name) in model.classes]
     images = [i for i in dataset.test if i.grade is not None or (i.masks is not None and classes)]
     if not images:
         raise UsageError(f"{dataset.name} has no grades, and no masks of this model's classes.")
 
     def keep(examined: Examined) -> tuple[dict[str, Any], dict[str, Tally]]:
         wanted = classes if examined.image.masks is not None else []
-        tallies = {name: tally(examined, name, model.classes.index(name)) for name in wanted}
+        tallies = {name: tally(examined, name, model.settings) for name in wanted}
         return examined.findings.summary, tallies
 
     results = list(zip(images, track(examine(images, model, keep), len(images)), strict=True))

@@ -1,6 +1,5 @@
 """Runs a model over labelled images, on all cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 import torch
 
+from screening.cores import usable_cores
 from screening.datasets.labels import LabelledImage
 from screening.findings.findings import Findings
 from screening.findings.screener import Screener
@@ -39,7 +39,7 @@ def examine(
         prediction = screener.predict(prepared)
         return keep(Examined(image, prepared, prediction, describe(prepared, prediction, model)))
 
-    pool = ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // torch.get_num_threads()))
+    pool = ThreadPoolExecutor(max(1, usable_cores() // torch.get_num_threads()))
     try:
         yield from pool.map(one, images)
     finally:

@@ -39,7 +39,7 @@ class Gradings:
 
     def figures(self, classes: Sequence[str]) -> dict[str, Figure | None]:
         referral, sick = self.column("referral_score"), self.referable == 1
-        lesions = sum(self.column(f"{name}_count") for name in classes)
+        counts = {name: _only(self.grade == 0, self.column(f"{name}_count")) for name in classes}
         quality = np.where(self.gradable, self.column("quality_score"), -1)
         # Each is a function of the weights, or the outcomes of which it is the share.
         statistics: dict[str, partial[float] | Values] = {"share gradable": 1.0 * self.gradable}
@@ -51,12 +51,16 @@ class Gradings:
                     f"sensitivity{scope}": _only(sick & counted, self.not_cleared),
                     f"specificity{scope}": _only(~sick & counted, 1 - self.not_cleared),
                 }
-            diseased = np.maximum(self.grade >= 1, self.referable)
             statistics |= {
                 "grades 3 and 4 not cleared": _only(self.grade >= 3, self.not_cleared),
                 "quadratic kappa": partial(quadratic_kappa, self.grade, self.column("grade")),
                 "Brier score of referral_score": partial(share, (referral - self.referable) ** 2),
-                "dr_score ROC area": partial(roc_area, diseased, self.ranking("dr_score")),
+            }
+        if np.isfinite(self.column("dr_score")).any():
+            diseased, ranking = self.label("diseased"), self.ranking("dr_score")
+            statistics |= {
+                "dr_score ROC area": partial(roc_area, diseased, ranking),
+                "dr_score accuracy": 1.0 * ((ranking >= 0.5) == diseased),
             }
         for title, column, truth in (
             ("edema_score ROC area", "edema_score", self.label("edema")),
@@ -71,9 +75,11 @@ class Gradings:
             statistics["quality_score ROC area"] = partial(
                 roc_area, self.label("good_quality"), quality
             )
-        statistics["median lesions on a healthy eye"] = partial(
-            median, _only(self.grade == 0, lesions)
-        )
+        if counts:
+            lesions = np.sum(list(counts.values()), axis=0)
+            statistics["median lesions on a healthy eye"] = partial(median, lesions)
+        for name, count in counts.items():
+            statistics[f"{name}: mean lesions on a healthy eye"] = partial(share, count)
         patients = [image.patient for image in self.images]
         return {
             title: measure(each, patients) if callable(each) else measure_share(each, patients)

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from screening.errors import ScreeningError
 from screening.evaluation import matching, pixels
@@ -14,7 +12,7 @@ from screening.evaluation.examine import Examined
 from screening.evaluation.figure import Figure, Weights, measure
 from screening.findings.components import find_components
 from screening.network.prediction import MAP_STRIDE, NO_LESION, paint_probabilities, sigmoid
-from screening.retina.geometry import Geometry
+from screening.network.settings import Settings
 
 THRESHOLDS = np.arange(20, -8.1, -0.5)
 """The logits at which a map is cut into detections, from the highest down."""
@@ -36,37 +34,28 @@ class Tally:
     row_hits: int
 
 
-def true_lesions(mask: NDArray[np.bool_], geometry: Geometry) -> matching.TrueLesions:
-    _, labels, _, centers = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    y, x = np.divmod(np.flatnonzero(mask), mask.shape[1])
-    points = geometry.to_frame(np.column_stack([x, y]).astype(np.float64))
-    return matching.TrueLesions(
-        KDTree(points, balanced_tree=False),
-        np.asarray(labels, np.int32)[y, x] - 1,
-        geometry.to_frame(np.asarray(centers[1:], np.float64)),
-    )
-
-
-def tally(examined: Examined, name: str, index: int) -> Tally:
-    """`index` is the place of the class `name` among the model's maps."""
+def tally(examined: Examined, label: str, settings: Settings) -> Tally:
+    """`label` names a class of the data set."""
+    name = settings.class_of(label)
     frame, prediction = examined.prepared.frame, examined.prediction
     if frame is None or prediction is None:
         raise ScreeningError(f"{examined.image.path}: {examined.findings.summary['detail']}")
-    geometry, plane = frame.geometry, prediction.logits[index]
-    mask = examined.image.mask(name, geometry.photograph_width, geometry.photograph_height)
+    geometry, plane = frame.geometry, prediction.logits[settings.classes.index(name)]
+    mask = examined.image.mask(label, geometry.photograph_width, geometry.photograph_height)
     scores = paint_probabilities(plane, geometry.coarser(MAP_STRIDE))
     counts = pixels.count_pixels(scores, mask)
     # The surround is no test of anything, so the ROC area leaves it out.
     on_retina = counts.copy()
     on_retina[0, : pixels.bin_of(sigmoid(NO_LESION)) + 2] = 0
 
-    truth = true_lesions(mask, geometry)
+    truth = matching.TrueLesions.in_mask(mask, frame)
     sweep = np.zeros((3, len(THRESHOLDS)), np.int64)
     for column, level in enumerate(THRESHOLDS):
         if level < plane.max():
-            found = find_components(plane[None], 0, level, edge=level).frame_centers
+            cells = find_components(plane[None], 0, level, edge=level).centers
+            found = matching.cells_to_scale(cells, frame)
             sweep[:, column] = len(found), truth.strict_hits(found), truth.lenient_hits(found)
-    reached = truth.lenient_scores(plane, MAP_STRIDE)
+    reached = truth.lenient_scores(plane, frame)
     rows = [row for row in examined.findings.lesions.to_pylist() if row["lesion_class"] == name]
     places = np.array([(row["x"], row["y"]) for row in rows]).reshape(-1, 2)
     return Tally(
@@ -78,7 +67,7 @@ def tally(examined: Examined, name: str, index: int) -> Tally:
         lenient_hits=sweep[2],
         lenient_found=(reached[:, None] > THRESHOLDS).sum(axis=0),
         rows=len(rows),
-        row_hits=truth.strict_hits(geometry.to_frame(places)),
+        row_hits=truth.strict_hits(matching.to_scale(places, frame)),
     )
 
 

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from screening.network.prediction import MAP_STRIDE
 from screening.retina.geometry import Geometry
 
 EDGE_LOGIT = 0.0
@@ -27,11 +26,6 @@ class Components:
     """(n, 2): x and y in cells."""
     peaks: NDArray[np.float32]
     """(n, class): the highest logit of every class."""
-
-    @property
-    def frame_centers(self) -> NDArray[np.float64]:
-        """(n, 2): x and y in pixels of the frame."""
-        return (self.centers + 0.5) * MAP_STRIDE - 0.5
 
     def columns(self, geometry: Geometry) -> dict[str, NDArray[np.generic]]:
         """Place and size, in pixels of the photograph."""

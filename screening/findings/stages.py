@@ -76,6 +76,8 @@ def _judge(prepared: Prepared, prediction: Prediction, model: Model) -> Findings
     if not np.isfinite([*highest, *prediction.outputs.values()]).all():
         raise ScreeningError(f"The model {model.label} gives values that are not numbers.")
     row = blank_row(model) | prepared.facts | {"status": "ok", "action": "unjudged"}
+    if "retinopathy" in prediction.outputs:
+        row["dr_score"] = float(sigmoid(prediction.outputs["retinopathy"]))
     if settings.decision is not None:
         judgement = decide(settings.decision, image_features(prediction, classes))
         row |= asdict(judgement) | {"action": "refer" if judgement.referable else "clear"}
@@ -102,6 +104,8 @@ def _lesion_table(
     components: dict[str, Components], geometry: Geometry, settings: Settings
 ) -> pa.Table:
     classes, found = tuple(components), components.values()
+    if not classes:
+        return lesion_schema(classes).empty_table()
     places = [each.columns(geometry) for each in found]
     columns = {key: np.concatenate([place[key] for place in places]) for key in places[0]}
     peaks = np.concatenate([each.peaks for each in found])

@@ -11,9 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from screening.cluster.session import check_address
+from screening.cluster.session import check_address, check_outlives_job
 from screening.errors import ScreeningError, UsageError
-from screening.job.engine import check_outlives_job, screen_tasks
+from screening.job.engine import screen_tasks
 from screening.job.plan import Plan, make_plan
 from screening.job.progress import ConsoleObserver, Observer
 from screening.job.recorder import Recorder
@@ -44,6 +44,8 @@ def screen_archive(
     output: str | os.PathLike[str],
     *,
     model: str | Path | Model | None = None,
+    window: int | None = None,
+    stride: int | None = None,
     rescreen: bool = False,
     limit: int | None = None,
     keep: Sequence[str] = (),
@@ -80,7 +82,7 @@ def screen_archive(
     if not dry_run:
         writer.recover()
     state = State.read(writer.directory)
-    chosen = _choose_model(writer, state, model)
+    chosen = _choose_model(writer, state, model).with_window(window, stride)
     listing = list_source(
         source, keep=settings.keep, name_pattern=name_pattern, allow_empty=allow_empty
     )

@@ -1,6 +1,5 @@
 """Decides where the work runs: on Ray, or right here when Ray would not repay its start."""
 
-import os
 from collections.abc import Callable, Generator
 from contextlib import closing
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.cluster.session import is_submitted_job, ray_session
-from screening.errors import UsageError
+from screening.cores import usable_cores
 from screening.job.fetch import Fetcher
 from screening.job.fused import FusedWorker
 from screening.job.rows import Screened
@@ -20,15 +19,6 @@ SMALL_RUN_FILES = 100
 """Ray takes about as long to start as one process takes for this many photographs."""
 SMALL_RUN_THREADS = 8
 """One image's convolutions gain little from more."""
-RAY_WORKING_COPY = "/runtime_resources/working_dir_files/"
-
-
-def check_outlives_job(role: str, location: str) -> None:
-    if RAY_WORKING_COPY in location:
-        raise UsageError(
-            f"The {role} is inside Ray's temporary copy of the working directory, which vanishes "
-            "with the job. Give an absolute path or an s3:// URL."
-        )
 
 
 def screen_tasks(
@@ -38,7 +28,7 @@ def screen_tasks(
     on_cluster = bool(settings.address) or is_submitted_job()
     wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
     if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
-        threads = settings.cpus or min(_usable_cpus(), SMALL_RUN_THREADS)
+        threads = settings.cpus or min(usable_cores(), SMALL_RUN_THREADS)
         yield from FusedWorker(model, run_id, threads).stream(batches(tasks))
         return
 
@@ -58,7 +48,3 @@ def _readable_samples(tasks: pa.Table) -> list[str]:
     with closing(Fetcher()) as fetcher:
         files = zip(batch, fetcher.fetch(batch), strict=True)
         return [task.path for task, data in files if isinstance(data, bytes)]
-
-
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,5 +1,7 @@
 """Builds the network that a model file describes."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -9,6 +11,8 @@ from screening.network.grader import Grader
 from screening.network.lesion_network import LesionNetwork
 from screening.network.model import Weights
 from screening.network.settings import NetworkSettings
+from screening.network.sliding_window import SlidingWindow
+from screening.network.whole_image import WholeImageNetwork
 
 
 def build_network(settings: NetworkSettings, weights: Weights | None = None) -> nn.Module:
@@ -20,9 +24,17 @@ def build_network(settings: NetworkSettings, weights: Weights | None = None) -> 
                 network = LesionNetwork(len(settings.classes), **settings.options)
             case "grader":
                 network = Grader(len(settings.classes), len(settings.outputs), **settings.options)
+            case "window":
+                network = SlidingWindow(len(settings.classes), **settings.options)
+            case "whole_image":
+                network = WholeImageNetwork(**settings.options)
+            case "trees":
+                from screening.network.boosted_trees import BoostedTrees
+
+                network = BoostedTrees(**settings.options)
         if weights is not None:
             network.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
-    except (TypeError, IndexError, RuntimeError) as error:
+    except (TypeError, ValueError, IndexError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise UsageError(
             f"The model's {settings.architecture} network is wrong: {cause}"
@@ -31,10 +43,9 @@ def build_network(settings: NetworkSettings, weights: Weights | None = None) -> 
 
 
 def fold_norms(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution before it. For inference only."""
-    for block in network.modules():
-        if isinstance(block, nn.Sequential) and isinstance(block[-1], nn.BatchNorm2d):
-            convolution, norm = block
-            assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-            block[0] = fuse_conv_bn_eval(convolution, norm)
-            del block[1]
+    """Merge each batch norm into the convolution that is declared before it. For inference only."""
+    for block in list(network.modules()):
+        for (name, layer), (next_name, norm) in pairwise(list(block.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(block, name, fuse_conv_bn_eval(layer, norm))
+                setattr(block, next_name, nn.Identity())

@@ -20,6 +20,8 @@ from screening.network.settings import FORMAT, Settings
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 SUFFIX = ".safetensors"
+LEAST_STRIDE = 4
+"""At this stride an image already has a quarter of a million windows."""
 
 Weights = Mapping[str, NDArray[Any]]
 """One network's state, by PyTorch's names."""
@@ -35,6 +37,7 @@ class Model:
     def from_parts(cls, settings: Settings, weights: Sequence[Weights]) -> "Model":
         """Pack each network's weights, as 16-bit floats, with the settings."""
         check_class_names(settings.classes)
+        settings = settings.model_copy(update={"format": FORMAT})
         tensors = {
             f"{index}.{key}": array.astype(
                 np.float16 if array.dtype.kind == "f" else array.dtype, order="C"
@@ -48,6 +51,28 @@ class Model:
     def replace(self, **changes: object) -> "Model":
         """The same weights with other settings."""
         return self.from_parts(Settings(**{**dict(self.settings), **changes}), self.weights())
+
+    def with_window(self, window: int | None = None, stride: int | None = None) -> "Model":
+        """A sliding-window model with another window or stride, in pixels of its frame."""
+        given = {"window": window, "stride": stride}
+        changes = {key: value for key, value in given.items() if value is not None}
+        if not changes:
+            return self
+        network, *others = self.settings.networks
+        if network.architecture != "window":
+            raise UsageError(
+                f"The model {self.name} has no window or stride to set. --model paper has."
+            )
+        options = network.options | changes
+        largest = self.settings.preprocessing.size
+        if not (LEAST_STRIDE <= options["stride"] <= options["window"] <= largest):
+            raise UsageError(
+                f"The stride must be from {LEAST_STRIDE} to the window's side, or parts of the "
+                f"retina would go unseen, and the window at most {largest}."
+            )
+        if options == network.options:
+            return self
+        return self.replace(networks=(network.model_copy(update={"options": options}), *others))
 
     def weights(self) -> list[Weights]:
         networks: list[dict[str, NDArray[Any]]] = [{} for _ in self.settings.networks]
@@ -78,6 +103,8 @@ class Model:
 
 def check_model_target(path: Path) -> None:
     """Refuse early a place that cannot take a model, or where it would replace something else."""
+    if path.parts[:1] == ("s3:",):
+        raise UsageError("A model is written to a disk. Give --output a path, and copy it to S3.")
     if path.is_dir() or (path.exists() and path.suffix != SUFFIX):
         raise UsageError(f"{path} exists and is no model. Give --output a name ending in {SUFFIX}.")
     make_folder(path.parent)

@@ -25,7 +25,9 @@ class Predictor:
     def __init__(self, model: Model, device: str = "cpu") -> None:
         self.device = device
         self._settings = model.settings
-        self._dtype = fast_dtype(torch.device(device))
+        # A tree's branches are steps, so rounding the pixels would change its answer.
+        exact = any(network.architecture == "trees" for network in model.settings.networks)
+        self._dtype = torch.float32 if exact else fast_dtype(torch.device(device))
         self._networks: list[nn.Module] = []
         for settings, weights in zip(model.settings.networks, model.weights(), strict=True):
             network = build_network(settings, weights).eval()
@@ -51,9 +53,9 @@ class Predictor:
     @torch.inference_mode()
     def _predict(self, frames: Sequence[Frame]) -> list[Prediction]:
         on_device = partial(torch.tensor, device=self.device)
-        sigma = self._settings.preprocessing.background_sigma
+        wanted = self._settings.preprocessing
         normalized = [
-            normalize(on_device(frame.pixels), on_device(frame.mask), sigma).to(self._dtype)
+            normalize(on_device(frame.pixels), on_device(frame.mask), wanted).to(self._dtype)
             for frame in frames
         ]
         pixels = torch.cat(normalized).contiguous(memory_format=torch.channels_last)
@@ -73,15 +75,18 @@ class Predictor:
             for axes, zoom in VIEWS[: settings.views]:
                 result = network(_view(pixels, axes, zoom))
                 logits, whole = result if isinstance(result, tuple) else (result, None)
-                logits = (logits.flip(axes) if axes else logits).contiguous().float()
-                if logits.shape[2:] != size:
-                    logits = functional.interpolate(logits, size, mode="bilinear")
+                if logits is not None:
+                    logits = (logits.flip(axes) if axes else logits).contiguous().float()
+                    if logits.shape[2:] != size:
+                        logits = functional.interpolate(logits, size, mode="bilinear")
                 for index, name in enumerate(settings.classes):
                     maps[name].append(logits[:, index])
                 for index, name in enumerate(settings.outputs):
                     assert whole is not None
                     outputs[name].append(whole[:, index].float())
-        stacked = torch.stack([_mean(maps[name]) for name in self._settings.classes], dim=1)
+        stacked = pixels.new_empty((len(pixels), len(maps), *size), dtype=torch.float32)
+        for index, name in enumerate(self._settings.classes):
+            stacked[:, index] = _mean(maps[name])
         return stacked, {name: _mean(values) for name, values in outputs.items()}
 
 

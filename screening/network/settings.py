@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from screening.network.prediction import sigmoid
 from screening.retina.frame import Preprocessing
 
-FORMAT = 1
-"""The version of the model file's format."""
+FORMAT = 2
+"""The version of the model file's format. Format 1 has fewer settings, and reads the same."""
 
 
 HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema"]
@@ -23,7 +23,7 @@ class Section(BaseModel):
 class NetworkSettings(Section):
     """One network. Networks that give the same class or output are averaged."""
 
-    architecture: Literal["lesions", "grader"]
+    architecture: Literal["lesions", "grader", "window", "whole_image", "trees"]
     classes: tuple[str, ...] = ()
     """What its maps show."""
     outputs: tuple[str, ...] = ()
@@ -73,6 +73,8 @@ class Settings(Section):
     name: str = Field(pattern=r"^[\w.-]+$")
     preprocessing: Preprocessing = Preprocessing()
     networks: tuple[NetworkSettings, ...] = Field(min_length=1)
+    merged: dict[str, tuple[str, ...]] = {}
+    """The classes of a data set that one class of this model stands for."""
     lesion_rules: dict[str, LesionRule] = {}
     decision: Decision | None = None
     notes: dict[str, str] = {}
@@ -81,6 +83,10 @@ class Settings(Section):
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for network in self.networks for name in network.classes))
+
+    def class_of(self, label: str) -> str:
+        """This model's name for a class of a data set."""
+        return next((name for name, labels in self.merged.items() if label in labels), label)
 
     def rule(self, lesion_class: str) -> LesionRule:
         return self.lesion_rules.get(lesion_class) or LesionRule()

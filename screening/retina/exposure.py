@@ -47,7 +47,7 @@ def measure_exposure(frame: Frame) -> Exposure | None:
     side = max(frame.mask.shape)
     variances = np.linalg.eigvalsh(np.cov(pixels.T))
     return Exposure(
-        across=side * frame.geometry.step_x,
+        across=frame.across,
         visible=float(lit / (frame.field_area or np.pi / 4 * side**2)),
         has_rim=frame.field_area is not None,
         alone=frame.alone,

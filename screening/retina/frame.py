@@ -1,6 +1,7 @@
 """Cuts the retina out of a photograph, at the size that the network was trained on."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -28,6 +29,10 @@ class Preprocessing:
     """How much of the retina's edge is left out, since it fades into the surround."""
     background_sigma: float = 40.0
     """Of the Gaussian that estimates the illumination."""
+    square: bool = False
+    """Stretch the retina's shorter side to `size` too, as both published methods do."""
+    levels: Literal["local", "range"] = "local"
+    """Even out light and contrast, or only stretch the picture's range to 0..1."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class Frame:
     """The camera's whole circular field in frame pixels. None when no rim is in the picture."""
     alone: bool = True
     """False if the photograph shows another retina too."""
+
+    @property
+    def across(self) -> float:
+        """The longer side, in pixels of the photograph."""
+        height, width = self.mask.shape
+        return max(width * self.geometry.step_x, height * self.geometry.step_y)
 
     def interior(self, stride: int) -> NDArray[np.bool_]:
         """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
@@ -102,7 +113,7 @@ def _cut(
     """`pixels` start at `offset` in a copy of the photograph that is `reduction` times smaller."""
     first = np.maximum(np.floor(outline.points.min(axis=0)), 0).astype(int)
     last = np.minimum(np.ceil(outline.points.max(axis=0)), pixels.shape[1::-1]).astype(int)
-    scale = preprocessing.size / max(last - first)
+    scale = preprocessing.size / (last - first if preprocessing.square else max(last - first))
     inner = np.maximum(np.round((last - first) * scale), 1).astype(int)
     outer = -(-inner // FRAME_MULTIPLE) * FRAME_MULTIPLE
     margin = (outer - inner) // 2
@@ -112,7 +123,7 @@ def _cut(
     framed[margin[1] : margin[1] + inner[1], margin[0] : margin[0] + inner[0]] = cv2.resize(
         pixels[first[1] : last[1], first[0] : last[0]],
         tuple(inner),
-        interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC,
+        interpolation=cv2.INTER_AREA if np.max(scale) < 1 else cv2.INTER_CUBIC,
     )
     polygon = np.round((outline.points - first) / step + margin - 0.5).astype(np.int32)
     mask = np.zeros(framed.shape[:2], np.uint8)
@@ -125,5 +136,5 @@ def _cut(
     geometry = Geometry(
         photograph.width, photograph.height, float(left), float(top), float(step_x), float(step_y)
     )
-    field_area = None if outline.radius is None else float(np.pi * (outline.radius * scale) ** 2)
+    field_area = None if outline.radius is None else float(np.pi * outline.radius**2 / step.prod())
     return Frame(framed, mask, geometry, field_area, outline.alone)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from screening.retina.frame import Preprocessing
+
 COARSE = 16
 """Illumination changes slowly, so it is estimated on one cell for 16 x 16 pixels."""
 
@@ -13,12 +15,20 @@ SAMPLE = 8
 """The spread is measured on every eighth pixel of every eighth row."""
 
 
-def normalize(pixels: Tensor, mask: Tensor, sigma: float) -> Tensor:
+def normalize(pixels: Tensor, mask: Tensor, preprocessing: Preprocessing) -> Tensor:
     """(height, width, 3) uint8 RGB and its (height, width) mask to (1, 3, height, width) float32.
 
-    Each channel loses its local mean and is divided by its spread. Around the retina it is 0.
-    Works on any device. The result is laid out channels-last.
+    Around the retina it is 0. Works on any device. The result is laid out channels-last.
     """
+    if preprocessing.levels == "range":
+        levels = (pixels * mask[..., None]).float()
+        levels -= levels.min()
+        return levels.div_(levels.max().clamp_min(1))[None].permute(0, 3, 1, 2)
+    return _even_out(pixels, mask, preprocessing.background_sigma)
+
+
+def _even_out(pixels: Tensor, mask: Tensor, sigma: float) -> Tensor:
+    """Each channel loses its local mean and is divided by its spread."""
     height, width = mask.shape
     with torch.autocast(pixels.device.type, enabled=False):
         weight = mask[None, 1::4, 1::4].float()

@@ -31,8 +31,8 @@ def random_view(
 
 def cut_patch(
     canvas: Canvas, center: NDArray[np.floating], size: int, classes: int, random: Generator
-) -> tuple[Pixels, NDArray[np.uint8]]:
-    """An augmented (size, size, 3) patch near `center`, and its (size, size, class) targets."""
+) -> tuple[Pixels, NDArray[np.uint8], NDArray[np.uint8]]:
+    """An augmented (size, size, 3) patch near `center`, its targets, and where those are unsure."""
     center = center + random.uniform(-size / 3, size / 3, 2)
     view = random_view(center, size, log_uniform(random, 1.35), random)
     shape = (size, size)
@@ -41,6 +41,9 @@ def cut_patch(
     targets = np.zeros((*shape, classes), np.uint8)
     if canvas.targets is not None:
         targets[:] = cv2.warpAffine(canvas.targets, view, shape).reshape(targets.shape)
+    unsure = np.zeros((*shape, 1), np.uint8)
+    if canvas.unsure is not None:
+        unsure[..., 0] = cv2.warpAffine(canvas.unsure, view, shape)
 
     pixels = vary_camera(unpack(np.asarray(warped, np.uint16)), random)
     if random.random() < 0.3:
@@ -48,7 +51,7 @@ def cut_patch(
     if random.random() < 0.4 and not retina.all():
         add_rim_flare(pixels, retina, random)
     pixels[retina == 0] = 0
-    return pixels, targets
+    return pixels, targets, unsure
 
 
 def vary_camera(pixels: Pixels, random: Generator, blur: bool = True) -> Pixels:

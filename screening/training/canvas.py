@@ -8,11 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from screening.datasets.labels import LabelledImage
-from screening.errors import UsageError
-from screening.reading.formats import open_photograph
-from screening.reasons import Unfit
-from screening.retina.frame import Frame, Preprocessing, frame_retina
+from screening.retina.frame import Frame, Preprocessing
 from screening.retina.normalize import normalize
 
 PREPROCESSING = Preprocessing()
@@ -30,6 +26,8 @@ class Canvas:
     """(height, width): 1 on the retina."""
     targets: NDArray[np.uint8] | None
     """(height, width, class): 255 where a pixel is all lesion. None for a healthy eye."""
+    unsure: NDArray[np.uint8] | None = None
+    """(height, width): 255 where nobody knows the target. None if every lesion is labelled."""
 
     def tensor(self, device: torch.device) -> torch.Tensor:
         """(1, 3, height, width) normalized pixels."""
@@ -40,26 +38,9 @@ def unpack(pixels: NDArray[np.uint16]) -> NDArray[np.float32]:
     return np.asarray((pixels.astype(np.float32) - ZERO) / UNIT, np.float32)
 
 
-def read_frame(image: LabelledImage) -> Frame:
-    try:
-        frame = frame_retina(open_photograph(image.path.read_bytes()), PREPROCESSING)
-    except Unfit as unfit:
-        raise UsageError(f"Cannot train on {image.path}. {unfit.detail}") from unfit
-    if frame is None:
-        raise UsageError(f"{image.path} shows no retina. Remove it from the training data.")
-    return frame
-
-
-def frame_mask(image: LabelledImage, lesion_class: str, frame: Frame) -> NDArray[np.uint8]:
-    """A class's mask in the frame, 0..255."""
-    geometry, (height, width) = frame.geometry, frame.mask.shape
-    mask = image.mask(lesion_class, geometry.photograph_width, geometry.photograph_height)
-    return geometry.paint_on_frame(mask.view(np.uint8) * np.uint8(255), width, height)
-
-
 def make_canvas(frame: Frame, masks: Sequence[NDArray[np.uint8]] = ()) -> Canvas:
     pixels, retina = torch.from_numpy(frame.pixels), torch.from_numpy(frame.mask)
-    values = normalize(pixels, retina, PREPROCESSING.background_sigma)[0].permute(1, 2, 0).numpy()
+    values = normalize(pixels, retina, PREPROCESSING)[0].permute(1, 2, 0).numpy()
     packed = (values * UNIT + (ZERO + 0.5)).clip(0, 2 * ZERO - 1).astype(np.uint16)
     return Canvas(packed, frame.mask, np.dstack(masks) if masks else None)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -20,7 +20,7 @@ from screening.network.model import Model
 from screening.network.settings import NetworkSettings, Settings
 from screening.retina.normalize import normalize
 from screening.training.augment import add_dust, log_uniform, random_view, vary_camera
-from screening.training.canvas import PREPROCESSING, read_frame
+from screening.training.canvas import PREPROCESSING
 from screening.training.imagenet import start_from_imagenet
 from screening.training.impostors import draw_impostor
 from screening.training.loop import Task
@@ -73,8 +73,6 @@ class HintedGrader(nn.Module):
 
 
 class GraderTask(Task):
-    measure = "referral ROC area"
-
     def __init__(
         self,
         recipe: GraderRecipe,
@@ -83,6 +81,10 @@ class GraderTask(Task):
         start: Model | None,
     ) -> None:
         self.recipe, self.teacher = recipe, teacher
+        judge = NetworkSettings(
+            architecture="grader", classes=("high_risk",), outputs=tuple(OUTPUT_WEIGHTS)
+        )
+        self.settings = Settings(name=recipe.name, networks=(judge,), notes=recipe.notes)
         self.hints = len(teacher.classes) if teacher else 1
         self.network = network = HintedGrader(self.hints)
         convnext = network.grader.convnext
@@ -99,6 +101,7 @@ class GraderTask(Task):
         folds = recipe.validation_folds
         self.training = [self._example(i, teacher) for i in graded if i.fold not in folds]
         self.validation = [self._example(i, None) for i in graded if i.fold in folds]
+        self.examples = len(self.training)
         # A camera with few images is drawn more often, though less than its equal share.
         cameras = Counter(example.image.camera for example in self.training)
         chances = np.array([cameras[example.image.camera] ** -0.5 for example in self.training])
@@ -106,7 +109,7 @@ class GraderTask(Task):
         self.chances = chances / chances.sum()
 
     def _example(self, image: LabelledImage, teacher: Teacher | None) -> Example:
-        frame = read_frame(image)
+        frame = image.frame(PREPROCESSING)
         retina = np.ascontiguousarray(frame.mask[::REDUCTION, ::REDUCTION])
         pixels = cv2.resize(frame.pixels, retina.shape[::-1], interpolation=cv2.INTER_AREA)
         hints = np.zeros((*retina[::HINT_STRIDE, ::HINT_STRIDE].shape, self.hints), np.uint8)
@@ -114,8 +117,8 @@ class GraderTask(Task):
             hints[:] = teacher.hints(frame, REDUCTION * HINT_STRIDE)
         return Example(image, np.asarray(pixels, np.uint8), retina, hints)
 
-    def batch(self, size: int, random: np.random.Generator) -> tuple[Tensor, ...]:
-        pixels, labels, hints = zip(*(self._sample(random) for _ in range(size)), strict=True)
+    def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
+        pixels, labels, hints = zip(*(self._sample(random) for _ in picks), strict=True)
         return (
             torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2),
             torch.tensor([[row.get(name, UNKNOWN) for name in OUTPUT_WEIGHTS] for row in labels]),
@@ -165,21 +168,17 @@ class GraderTask(Task):
             + hint_weight * _cross_entropy(hints, wanted).mean()
         )
 
-    def validate(self, device: torch.device) -> float:
+    def validate(self, device: torch.device) -> dict[str, float]:
         referral = list(OUTPUT_WEIGHTS).index("grade_2")
         scores = [
             self.network(_normalized(each.pixels, each.retina).to(device))[1][0, referral].item()
             for each in self.validation
         ]
-        return float(roc_auc_score([each.image.referable for each in self.validation], scores))
+        truth = [each.image.referable for each in self.validation]
+        return {"referral ROC area": float(roc_auc_score(truth, scores))}
 
     def model(self, weights: dict[str, Tensor]) -> Model:
-        network = NetworkSettings(
-            architecture="grader", classes=("high_risk",), outputs=tuple(OUTPUT_WEIGHTS)
-        )
-        settings = Settings(name=self.recipe.name, networks=(network,), notes=self.recipe.notes)
-        grader = {key: value.numpy() for key, value in _under("grader.", weights).items()}
-        return Model.from_parts(settings, [grader])
+        return super().model(_under("grader.", weights))
 
 
 def _labels(image: LabelledImage, sharpness: float) -> dict[str, float]:
@@ -199,9 +198,9 @@ def _labels(image: LabelledImage, sharpness: float) -> dict[str, float]:
 
 
 def _normalized(picture: NDArray[np.uint8], retina: NDArray[np.uint8]) -> Tensor:
-    sigma = PREPROCESSING.background_sigma / REDUCTION
+    smaller = replace(PREPROCESSING, background_sigma=PREPROCESSING.background_sigma / REDUCTION)
     with torch.no_grad():
-        return normalize(torch.from_numpy(picture), torch.from_numpy(retina), sigma)
+        return normalize(torch.from_numpy(picture), torch.from_numpy(retina), smaller)
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

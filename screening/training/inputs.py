@@ -1,16 +1,29 @@
 """Reads and checks a recipe's inputs, before any time is spent on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
 
 from screening.columns import check_class_names
-from screening.datasets.labels import LabelledImage
+from screening.datasets.label_sheet import pictures_in
+from screening.datasets.labels import NORMAL, LabelledImage
 from screening.datasets.layouts import read_dataset
 from screening.errors import UsageError
 from screening.network.architectures import build_network
 from screening.network.model import Model, load_model
 from screening.network.settings import NetworkSettings
-from screening.training.recipe import GraderRecipe, LesionRecipe, Recipe
+from screening.training.lesion_examples import DISC
+from screening.training.patch_task import HIGH_RISK
+from screening.training.recipe import (
+    GraderRecipe,
+    LesionRecipe,
+    PatchRecipe,
+    Recipe,
+    TeachRecipe,
+    TreesRecipe,
+    WholeImageRecipe,
+)
 
 
 @dataclass(frozen=True)
@@ -23,46 +36,103 @@ class Inputs:
 
 def read_inputs(recipe: Recipe) -> Inputs:
     """Stops, naming the cause, on whatever would spoil the training later."""
-    datasets = [read_dataset(folder.resolve()) for folder in recipe.data]
-    images = tuple(image for dataset in datasets for image in dataset.training)
     models = {name: load_model(name) for name in recipe.models}
-    held_out = [image for image in images if image.fold in recipe.validation_folds]
-    kept = [image for image in images if image.fold not in recipe.validation_folds]
-    if isinstance(recipe, LesionRecipe):
-        _check_masks(recipe, kept, held_out)
-        build_network(
-            NetworkSettings(
-                architecture="lesions", classes=tuple(recipe.classes), options=recipe.options
-            )
-        )
-        if (
-            recipe.start
-            and list(models[recipe.start].settings.networks[0].classes) != recipe.classes
-        ):
-            raise UsageError(
-                f"The recipe must have the classes of {recipe.start} to start from it."
-            )
-    else:
-        for part, name in ((kept, "training"), (held_out, "validation")):
-            if len({image.referable for image in part if image.grade is not None}) < 2:
-                raise UsageError(
-                    f"The {name} folds need both referable and other graded images. "
-                    "Add images, or change validation_folds."
-                )
+    inputs = Inputs(tuple(_read_images(recipe.data, recipe.photographs)), models)
+    match recipe:
+        case LesionRecipe():
+            _check_lesions(recipe, inputs)
+        case TeachRecipe():
+            _check_teaching(recipe, inputs)
+        case PatchRecipe():
+            _check_patches(recipe, inputs)
+        case WholeImageRecipe() | TreesRecipe():
+            _check_grades(recipe, inputs, "diseased", attrgetter("diseased"))
+        case _:
+            _check_grades(recipe, inputs, "referable", attrgetter("referable"))
     start = recipe.start if isinstance(recipe, GraderRecipe) else None
     if start and not any(key.startswith("convnext.") for key in models[start].weights()[0]):
         raise UsageError(f"The first network of {start} has no ConvNeXt to start from.")
-    return Inputs(images, models)
+    return inputs
 
 
-def _check_masks(
-    recipe: LesionRecipe, kept: Sequence[LabelledImage], held_out: Sequence[LabelledImage]
+def new_classes(recipe: TeachRecipe, inputs: Inputs) -> list[str]:
+    found = {name for image in inputs.images for name in image.classes}
+    return recipe.classes or sorted(found - {NORMAL, DISC, *inputs.models[recipe.start].classes})
+
+
+def _read_images(data: Sequence[Path], photographs: Path | None) -> Iterator[LabelledImage]:
+    folder = photographs and photographs.resolve()
+    if folder and not folder.is_dir():
+        raise UsageError(f"The folder of photographs {folder} does not exist.")
+    for each in map(Path.resolve, data):
+        dataset = read_dataset(folder, each) if folder and each.is_file() else read_dataset(each)
+        yield from dataset.training
+        if folder and dataset.images[0].patch_class:
+            yield from (LabelledImage(p, p.stem, folder.name) for p in pictures_in(folder))
+
+
+def _check_lesions(recipe: LesionRecipe, inputs: Inputs) -> None:
+    classes, options = tuple(recipe.classes), recipe.options
+    _check_examples(recipe, inputs, {name: (name,) for name in classes})
+    build_network(NetworkSettings(architecture="lesions", classes=classes, options=options))
+    if recipe.start and inputs.models[recipe.start].settings.networks[0].classes != classes:
+        raise UsageError(f"The recipe must have the classes of {recipe.start} to start from it.")
+
+
+def _check_teaching(recipe: TeachRecipe, inputs: Inputs) -> None:
+    start, classes = inputs.models[recipe.start], new_classes(recipe, inputs)
+    if start.settings.networks[0].architecture != "lesions":
+        raise UsageError(f"{start.name} has no lesion network to teach. The default model has.")
+    if not classes or set(classes) & set(start.classes):
+        raise UsageError(
+            f"There is no new class to teach. {start.name} already has {', '.join(start.classes)}."
+        )
+    check_class_names([*start.classes, *classes])
+    _check_examples(recipe, inputs, {name: (name,) for name in classes})
+
+
+def _check_patches(recipe: PatchRecipe, inputs: Inputs) -> None:
+    labels = {name: (name, *recipe.merged.get(name, ())) for name in recipe.classes}
+    if strays := recipe.merged.keys() - labels.keys():
+        raise UsageError(f"merged names {min(strays)!r}, which is not among the classes.")
+    if recipe.labeller and HIGH_RISK not in inputs.models[recipe.labeller].classes:
+        raise UsageError(f"The labeller {recipe.labeller} has no class {HIGH_RISK}.")
+    if recipe.labeller and any(image.grade == 4 for image in inputs.images):
+        labels.pop(HIGH_RISK, None)
+    if all(image.patch_class for image in inputs.images):
+        labels[NORMAL] = (NORMAL,)
+    _check_examples(recipe, inputs, labels)
+
+
+def _check_examples(recipe: Recipe, inputs: Inputs, labels: Mapping[str, Sequence[str]]) -> None:
+    """`labels` are the names in the data for each class."""
+    check_class_names(list(labels))
+    held_out = [image for image in inputs.images if image.fold in recipe.validation_folds]
+    kept = [image for image in inputs.images if image.fold not in recipe.validation_folds]
+    present = {name for image in kept for name in image.classes}
+    for name, names in labels.items():
+        if present.isdisjoint(names):
+            raise UsageError(
+                f"No training image has a mask, mark or patch of the class {name!r}. "
+                f"They have: {', '.join(sorted(present)) or 'none'}."
+            )
+    if recipe.validation_folds and not any(image.classes for image in held_out):
+        folds = sorted({image.fold for image in kept if image.classes})
+        raise UsageError(
+            f"The validation folds hold no lesion. Set validation_folds to some of {folds}."
+        )
+    for image in inputs.images:
+        image.check()
+
+
+def _check_grades(
+    recipe: Recipe, inputs: Inputs, word: str, label: Callable[[LabelledImage], bool]
 ) -> None:
-    check_class_names(recipe.classes)
-    for name in recipe.classes:
-        if not any(name in (image.masks or {}) for image in kept):
-            raise UsageError(f"No training image has a mask of the class {name!r}.")
-    if not any(image.masks for image in held_out):
-        raise UsageError("The validation folds hold no image with masks. Change validation_folds.")
-    for image in (*kept, *held_out):
-        image.check_masks()
+    graded = [image for image in inputs.images if image.grade is not None]
+    for held_out, name in ((False, "training"), (True, "validation")):
+        part = [image for image in graded if (image.fold in recipe.validation_folds) == held_out]
+        if len(set(map(label, part))) < 2:
+            raise UsageError(
+                f"The {name} folds need both {word} and other graded images. "
+                "Add images, or change validation_folds."
+            )

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from screening.evaluation.examine import Examined
-from screening.evaluation.lesion_scores import true_lesions
-from screening.evaluation.matching import STRICT_REACH
+from screening.evaluation.matching import STRICT_REACH, TrueLesions, cells_to_scale
 from screening.findings.components import find_components
 from screening.network.settings import LesionRule
 
@@ -35,9 +34,10 @@ def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
     found = find_components(examined.prediction.logits[index, None], 0, 0.0)
     real = np.zeros(len(found.ids), bool)
     if name in (examined.image.masks or {}):
-        geometry = examined.prepared.frame.geometry
+        frame, geometry = examined.prepared.frame, examined.prepared.frame.geometry
         mask = examined.image.mask(name, geometry.photograph_width, geometry.photograph_height)
-        distances, _ = true_lesions(mask, geometry).pixels.query(found.frame_centers)
+        truth = TrueLesions.in_mask(mask, frame)
+        distances, _ = truth.pixels.query(cells_to_scale(found.centers, frame))
         real = distances <= STRICT_REACH
     return Candidates(found.peaks[:, 0], real)
 

@@ -1,5 +1,6 @@
 """The one training loop. It knows neither Ray nor what is being learned."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,10 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from screening.errors import UsageError
 from screening.network.model import Model
 from screening.network.precision import low_precision
+from screening.network.settings import Settings
 from screening.training.optimizers import Optimizer
 from screening.training.recipe import Schedule
 
@@ -19,23 +23,28 @@ class Task(ABC):
     """What a network is to learn: its batches, its loss and its measure of success."""
 
     network: nn.Module
-    measure: str
-    """The name of what `validate` returns."""
+    settings: Settings
+    """Of the model that it makes."""
+    examples: int
+    """How many there are to train on. Showing each once is an epoch."""
 
     @abstractmethod
-    def batch(self, size: int, random: np.random.Generator) -> tuple[Tensor, ...]:
-        """The network's input, then the targets."""
+    def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
+        """The network's input, then the targets, for the examples with these numbers.
+
+        A task that weighs its examples draws as many of its own choice.
+        """
 
     @abstractmethod
     def loss(self, output: Any, targets: list[Tensor]) -> Tensor: ...
 
     @abstractmethod
-    def validate(self, device: torch.device) -> float:
-        """Higher is better."""
+    def validate(self, device: torch.device) -> dict[str, float]:
+        """Measures by name. The first picks the best state: the highest, or the lowest `loss`."""
 
-    @abstractmethod
     def model(self, weights: dict[str, Tensor]) -> Model:
         """The model file for a state of the network."""
+        return Model.from_parts(self.settings, [{k: v.numpy() for k, v in weights.items()}])
 
     def start_round(self, done: float, device: torch.device) -> None:  # noqa: B027
         """Called before each round, with the share of training that is done."""
@@ -46,7 +55,8 @@ class State:
     """All that is needed to go on after a kill."""
 
     losses: list[float] = field(default_factory=list)
-    validations: list[float] = field(default_factory=list)
+    validations: list[dict[str, float]] = field(default_factory=list)
+    seconds: float = 0.0
     weights: dict[str, Tensor] = field(default_factory=dict)
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
     optimizer: list[dict[str, Any]] = field(default_factory=list)
@@ -57,10 +67,11 @@ def fit(
 ) -> Iterator[State]:
     """Train the rounds that `state` lacks, yielding it after each.
 
-    In a process group, each worker draws its own samples and the gradients are averaged.
+    In a process group, each worker gets its own part of a batch and the gradients are averaged.
     """
     network = task.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = Optimizer(network, schedule)
+    steps = schedule.steps_per_round or -(-task.examples // schedule.batch)
+    optimizer = Optimizer(network, schedule, steps)
     if state.weights:
         network.load_state_dict(state.weights)
         optimizer.load_state_dict(state.optimizer)
@@ -70,30 +81,45 @@ def fit(
         forward = nn.parallel.DistributedDataParallel(network)
 
     for round_ in range(len(state.losses), schedule.rounds):
+        started = time.monotonic()
         network.eval()
         with torch.no_grad(), low_precision(device):
             task.start_round(round_ / schedule.rounds, device)
         network.train()
-        random = np.random.default_rng([seed, round_, rank])
+        order = np.random.default_rng([seed, round_]).permutation(task.examples)
+        dealt = np.resize(order, (steps, workers, max(1, schedule.batch // workers)))
+        random = np.random.default_rng([seed, round_, 1 + rank])
         torch.manual_seed(random.integers(2**63))
         total = 0.0
-        for step in range(schedule.steps_per_round):
-            batch = task.batch(max(1, schedule.batch // workers), random)
-            inputs, *targets = (tensor.to(device) for tensor in batch)
+        for step, picks in enumerate(dealt[:, rank]):
+            inputs, *targets = (tensor.to(device) for tensor in task.batch(picks, random))
             with low_precision(device):
                 output = forward(inputs)
             loss = task.loss(output, targets)
             loss.backward()
-            optimizer.update(round_ * schedule.steps_per_round + step)
+            optimizer.update(round_ * steps + step)
             total += loss.item()
+        if not np.isfinite(total):
+            raise UsageError("The loss is no longer a number. Lower schedule.learning_rate.")
+        if workers > 1:
+            # Each worker's batch norms have seen only its own part of the last batch.
+            for buffer in network.buffers():
+                torch.distributed.broadcast(buffer, 0)
 
         network.eval()
         with torch.no_grad(), low_precision(device):
-            validation = task.validate(device)
+            state.validations.append(task.validate(device))
         state.weights = {key: value.cpu().clone() for key, value in network.state_dict().items()}
-        if schedule.keep == "last" or validation >= max(state.validations, default=validation):
+        if schedule.keep == "last" or best_round(state.validations) == round_:
             state.kept_weights = state.weights
         state.optimizer = optimizer.state_dict()
-        state.losses.append(total / schedule.steps_per_round)
-        state.validations.append(validation)
+        state.losses.append(total / steps)
+        state.seconds += time.monotonic() - started
         yield state
+
+
+def best_round(validations: list[dict[str, float]]) -> int:
+    """Counted from 0. The latest of equals, and so the last where nothing could be measured."""
+    name = next(iter(validations[0]), "")
+    merits = np.array([each.get(name, 0.0) for each in validations]) * (-1 if name == "loss" else 1)
+    return len(merits) - 1 - int(np.nan_to_num(merits[::-1], nan=-np.inf).argmax())

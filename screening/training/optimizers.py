@@ -12,30 +12,37 @@ WARM_UP = 0.03
 """The share of training over which the rate rises, before it falls along a cosine."""
 
 MAX_GRADIENT = 1.0
+MOMENTUM = 0.9
 
 MUON_MIN_SIDE = 16
 """Narrower weights are a network's input, output or depthwise layers, which stay with AdamW."""
+MUON_MAX_SIDE = 1024
+"""So do wide dense layers, for which one step of Muon would take minutes."""
 
 
 class Optimizer:
     """Updates a network's trainable weights as the schedule says."""
 
-    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, network: nn.Module, schedule: Schedule, steps_per_round: int) -> None:
+        self._schedule, self._steps_per_round = schedule, steps_per_round
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
         muon = schedule.optimizer == "muon"
         # Muon takes matrices, so it gets flat views that share the convolutions' memory.
         self._views = {
             weight: nn.Parameter(_as_matrix(weight.data))
             for weight in self._weights
-            if muon and weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE
+            if muon and weight.ndim > 1 and MUON_MIN_SIDE <= min(weight.shape[:2]) <= MUON_MAX_SIDE
         }
         rest = [weight for weight in self._weights if weight not in self._views]
         groups = [
             {"params": [w for w in rest if w.ndim > 1], "weight_decay": schedule.weight_decay},
             {"params": [w for w in rest if w.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups)]
+        self._parts: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(groups, momentum=MOMENTUM, fused=True)
+            if schedule.optimizer == "sgd"
+            else torch.optim.AdamW(groups, fused=True)
+        ]
         if self._views:
             self._parts.append(
                 torch.optim.Muon(
@@ -52,7 +59,7 @@ class Optimizer:
             view.grad = None if weight.grad is None else _as_matrix(weight.grad)
         for part in self._parts:
             for group in part.param_groups:
-                group["lr"] = learning_rate(self._schedule, step)
+                group["lr"] = learning_rate(self._schedule, (step + 0.5) / self._steps_per_round)
             part.step()
         for weight in self._weights:
             weight.grad = None
@@ -65,8 +72,10 @@ class Optimizer:
             part.load_state_dict(state)
 
 
-def learning_rate(schedule: Schedule, step: int) -> float:
-    done = (step + 1) / (schedule.steps + 1)
+def learning_rate(schedule: Schedule, rounds_done: float) -> float:
+    if schedule.decay is not None:
+        return float(schedule.learning_rate * schedule.decay ** int(rounds_done))
+    done = rounds_done / schedule.rounds
     return schedule.learning_rate * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
 
 

@@ -11,7 +11,7 @@ from screening.cluster.session import ray_session
 from screening.errors import ScreeningError, UsageError
 from screening.network.model import Model, load_model
 from screening.training.inputs import Inputs
-from screening.training.recipe import GraderRecipe, LesionRecipe
+from screening.training.recipe import NetworkRecipe
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,16 @@ class Placement:
     checkpoints: str
     """An absolute folder or a URL."""
     address: str | None = None
-    workers: int = 1
+    workers: int | None = None
+    """None takes the recipe's."""
     cpus: int | None = None
     """For all workers together. None takes all of one node for each."""
     gpu: bool | None = None
-    """None uses GPUs if there is one for each worker."""
+    """None takes the recipe's."""
 
 
 def train_network(
-    recipe: LesionRecipe | GraderRecipe,
+    recipe: NetworkRecipe,
     inputs: Inputs,
     placement: Placement,
     say: Callable[[str], None],
@@ -43,15 +44,17 @@ def train_network(
 
         from screening.training.worker import MODEL_FILE, train_worker
 
-        threads, gpu = _share_out(placement)
-        say(f"Training {recipe.name} on {placement.workers} {'GPU' if gpu else 'CPU'} worker(s)")
+        workers = placement.workers or recipe.workers
+        wants_gpu = recipe.gpu if placement.gpu is None else placement.gpu
+        threads, gpu = _share_out(workers, placement.cpus, wants_gpu)
+        say(f"Training {recipe.name} on {workers} {'GPU' if gpu else 'CPU'} worker(s)")
         messages = Queue(actor_options={"num_cpus": 0})
         config = {"recipe": recipe, "inputs": inputs, "threads": threads, "messages": messages}
         trainer = TorchTrainer(
             train_worker,
             train_loop_config=config,
             scaling_config=ray.train.ScalingConfig(
-                num_workers=placement.workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+                num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
             ),
             run_config=ray.train.RunConfig(
                 name=f"{recipe.name}-{_fingerprint(recipe, inputs)}",
@@ -81,26 +84,25 @@ def train_network(
             return load_model(Path(folder, MODEL_FILE)), result.metrics
 
 
-def _share_out(placement: Placement) -> tuple[int, bool]:
+def _share_out(workers: int, cpus: int | None, gpu: bool | None) -> tuple[int, bool]:
     """Each worker's CPUs, and whether it gets a GPU. Ray would wait for ever for too many."""
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = sum(node.get("GPU", 0) for node in nodes)
-    gpu = gpus >= placement.workers if placement.gpu is None else placement.gpu
-    if gpu and gpus < placement.workers:
-        raise UsageError(
-            f"{placement.workers} GPU(s) are wanted, and Ray has {gpus:.0f}. Use --cpu."
-        )
+    gpu = gpus >= workers if gpu is None else gpu
+    if gpu and gpus < workers:
+        fix = f"--workers {gpus:.0f}" if gpus else "--cpu"
+        raise UsageError(f"{workers} GPU(s) are wanted, and Ray has {gpus:.0f}. Add {fix}.")
     cores = [int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpu]
-    most = placement.cpus // placement.workers if placement.cpus else max(cores)
+    most = cpus // workers if cpus else max(cores)
     for threads in range(most, 0, -1):
-        if sum(count // threads for count in cores) >= placement.workers:
+        if sum(count // threads for count in cores) >= workers:
             return threads, gpu
-    raise UsageError(f"{placement.workers} workers need a CPU each. Lower --workers.")
+    raise UsageError(f"{workers} workers need a CPU each. Lower --workers.")
 
 
-def _fingerprint(recipe: LesionRecipe | GraderRecipe, inputs: Inputs) -> str:
+def _fingerprint(recipe: NetworkRecipe, inputs: Inputs) -> str:
     """Changes with the recipe, the data or the teachers, so that no stale checkpoint is resumed."""
     files = [
         path for image in inputs.images for path in (image.path, *(image.masks or {}).values())

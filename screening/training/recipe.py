@@ -1,5 +1,6 @@
 """The TOML file that says how a model is made."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from pydantic import (
 
 from screening.datasets.labels import FOLDS
 from screening.errors import UsageError
-from screening.network.model import first_problem
+from screening.network.model import LEAST_STRIDE, first_problem
 from screening.network.settings import Section
 
 Folds = list[Annotated[int, Field(ge=0, lt=FOLDS)]]
@@ -26,22 +27,31 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Schedule(Section):
     rounds: PositiveInt
     """Each round ends with a validation and a checkpoint."""
-    steps_per_round: PositiveInt
+    steps_per_round: PositiveInt | None = None
+    """By default a round is one epoch."""
     batch: PositiveInt
     """Over all workers together."""
-    optimizer: Literal["muon", "adamw"] = "muon"
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: PositiveFloat = 2e-3
+    decay: float | None = Field(default=None, gt=0, le=1)
+    """The rate's factor from round to round. By default it warms up, then follows a cosine."""
     weight_decay: float = Field(default=0.05, ge=0)
     keep: Literal["best", "last"] = "best"
 
-    @property
-    def steps(self) -> int:
-        return self.rounds * self.steps_per_round
+
+class TeachSchedule(Schedule):
+    rounds: PositiveInt = 5
+    steps_per_round: PositiveInt | None = 240
+    batch: PositiveInt = 16
+    learning_rate: PositiveFloat = 1e-3
+    keep: Literal["best", "last"] = "last"
 
 
 class BaseRecipe(Section):
     name: str = Field(pattern=r"^[\w.-]+$")
     data: list[Path] = Field(min_length=1)
+    photographs: Path | None = None
+    """The folder of a CSV's images if not its own, or photographs to set patches into."""
     validation_folds: Folds = Field([0], min_length=1)
     """Patients are dealt into ten folds. These are kept from training."""
     notes: dict[str, str] = {}
@@ -55,6 +65,12 @@ class BaseRecipe(Section):
 class NetworkRecipe(BaseRecipe):
     schedule: Schedule
     seed: int = 0
+    workers: PositiveInt = 1
+    gpu: bool | None = None
+    """By default, GPUs are used if there is one for each worker."""
+
+
+class TunableRecipe(NetworkRecipe):
     start: str | None = None
     """A model whose first network it goes on from. A grader may take only its ConvNeXt."""
 
@@ -63,20 +79,22 @@ class NetworkRecipe(BaseRecipe):
         return [self.start] if self.start else []
 
 
-class LesionRecipe(NetworkRecipe):
+class LesionRecipe(TunableRecipe):
     """Trains a patch network."""
 
     method: Literal["lesions"]
     classes: list[str] = Field(min_length=1)
     options: dict[str, Any] = {}
     patch: int = Field(256, ge=64, multiple_of=32)
+    retina_width: PositiveInt | None = None
+    """For cropped patches: how many pixels wide the retina was in their photographs."""
     healthy_folds: Folds = []
     """The folds whose grade-0 images serve as examples of no lesion."""
     mined_share: Share = Field(0.0, le=0.4)
     """Of the patches, those centered on the network's own mistakes on healthy eyes."""
 
 
-class GraderRecipe(NetworkRecipe):
+class GraderRecipe(TunableRecipe):
     """Trains the network that judges the whole image."""
 
     method: Literal["grader"]
@@ -90,6 +108,63 @@ class GraderRecipe(NetworkRecipe):
     @property
     def models(self) -> list[str]:
         return [name for name in (self.start, self.teacher) if name]
+
+
+class TeachRecipe(NetworkRecipe):
+    """Adds classes to a model, from a few examples of each."""
+
+    method: Literal["teach"]
+    start: str = "default"
+    classes: list[str] = []
+    """By default, all in the data that the model lacks."""
+    retina_width: PositiveInt | None = None
+    validation_folds: Folds = []
+    schedule: TeachSchedule = TeachSchedule()
+
+    @property
+    def models(self) -> list[str]:
+        return [self.start]
+
+
+class PatchRecipe(NetworkRecipe):
+    """Trains a classifier of patches, to be run as a sliding window (Lam et al., 2018)."""
+
+    method: Literal["patches"]
+    classes: list[str] = Field(min_length=1)
+    merged: dict[str, tuple[str, ...]] = {}
+    """The classes of the data that one class of the model stands for."""
+    backbone: Literal["alexnet", "vgg16", "googlenet", "resnet18", "inception_v3"] = "googlenet"
+    window: int = Field(128, ge=16, le=2048)
+    stride: int = Field(32, ge=LEAST_STRIDE)
+    wide_share: Share = 0.0
+    """Of the small lesions, those cut at about a window's size instead of closely."""
+    labeller: str | None = None
+    """A model that marks `high_risk` places on grade-4 images."""
+
+    @model_validator(mode="after")
+    def _sees_everything(self) -> Self:
+        if self.stride > self.window:
+            raise ValueError("the stride must not exceed the window")
+        return self
+
+    @property
+    def models(self) -> list[str]:
+        return [self.labeller] if self.labeller else []
+
+
+class WholeImageRecipe(NetworkRecipe):
+    """Trains the whole-image paper's network to tell retinopathy from none."""
+
+    method: Literal["whole_image"]
+    augment: bool = True
+
+
+class TreesRecipe(BaseRecipe):
+    """Fits one of the whole-image paper's XGBoost baselines."""
+
+    method: Literal["trees"]
+    features: Literal["exudates", "red_lesions", "microaneurysms", "vessels"]
+    depth: PositiveInt = 6
 
 
 class DecisionRecipe(BaseRecipe):
@@ -119,17 +194,32 @@ class DecisionRecipe(BaseRecipe):
         return self.parts
 
 
-Recipe = LesionRecipe | GraderRecipe | DecisionRecipe
+Recipe = (
+    LesionRecipe
+    | GraderRecipe
+    | TeachRecipe
+    | PatchRecipe
+    | WholeImageRecipe
+    | TreesRecipe
+    | DecisionRecipe
+)
 
 
-def read_recipe(path: Path, changes: Sequence[str] = (), data: Sequence[Path] = ()) -> Recipe:
-    """`changes` are lines of TOML, such as `schedule.rounds = 2`, that override the file's."""
+def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
+    return check_recipe(read_keys(path), changes, f"The recipe {path}")
+
+
+def read_keys(path: Path) -> dict[str, Any]:
     try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read the recipe {path}: {error.strerror}.") from error
     except ValueError as error:
         raise UsageError(f"The recipe {path} is not TOML in UTF-8: {error}.") from error
+
+
+def check_recipe(keys: dict[str, Any], changes: Sequence[str], origin: str) -> Recipe:
+    """`changes` are lines of TOML, such as `schedule.rounds = 2`, that override the keys."""
     for change in changes:
         try:
             _merge(keys, tomllib.loads(change))
@@ -137,15 +227,17 @@ def read_recipe(path: Path, changes: Sequence[str] = (), data: Sequence[Path] = 
             raise UsageError(
                 f"--set {change} is not TOML. Write it like schedule.rounds=2 or 'name=\"mine\"'."
             ) from error
-    if data:
-        keys["data"] = data
     try:
         recipes: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="method")])
         return recipes.validate_python(keys)
     except ValidationError as error:
         # Pydantic puts the method in front of the key.
         problem = first_problem(error).removeprefix(str(keys.get("method"))).lstrip(".: ")
-        raise UsageError(f"The recipe {path} is wrong: {problem}.") from error
+        raise UsageError(f"{origin} is wrong: {problem}.") from error
+
+
+def name_for(model_file: Path) -> str:
+    return re.sub(r"[^\w.-]+", "-", model_file.stem) or "model"
 
 
 def _merge(keys: dict[str, Any], changes: dict[str, Any]) -> None:

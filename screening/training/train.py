@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
+from screening.cores import usable_cores
 from screening.network.model import Model, check_model_target
 from screening.training.inputs import read_inputs
 from screening.training.ray_train import Placement, train_network
-from screening.training.recipe import DecisionRecipe, Recipe
+from screening.training.recipe import DecisionRecipe, Recipe, TreesRecipe
 
 
 def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str], None]) -> Model:
@@ -20,6 +19,10 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
         from screening.training.decision_fit import fit_decision
 
         model = fit_decision(recipe, inputs, say)
+    elif isinstance(recipe, TreesRecipe):
+        from screening.training.trees_fit import fit_trees
+
+        model = fit_trees(recipe, inputs.images, placement.cpus or usable_cores(), say)
     else:
         model, curves = train_network(recipe, inputs, placement, say)
         _draw_curves(curves, output.with_suffix(".png"))
@@ -28,9 +31,15 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
 
 
 def _draw_curves(curves: dict[str, Any], path: Path) -> None:
-    figure = Figure((9, 3.5), layout="constrained")
-    titles = {"losses": "Training loss", "validations": f"Validation {curves['measure']}"}
-    for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        axes.plot(range(1, len(curves[key]) + 1), curves[key], marker="o")
+    from matplotlib.figure import Figure
+
+    lines = {"Training loss": curves["losses"]} | {
+        f"Validation {name}": [each[name] for each in curves["validations"]]
+        for name in curves["validations"][0]
+    }
+    figure = Figure((4.5 * len(lines), 3.5), layout="constrained")
+    for axes, (title, values) in zip(figure.subplots(1, len(lines)), lines.items(), strict=True):
+        axes.plot(range(1, len(values) + 1), values, marker=".")
         axes.set(title=title, xlabel="round")
+        axes.xaxis.get_major_locator().set_params(integer=True)
     figure.savefig(path)

@@ -10,19 +10,25 @@ import torch
 
 from screening.errors import UsageError
 from screening.findings.screener import dedicate_process
-from screening.training.grader_task import GraderTask
-from screening.training.inputs import Inputs
-from screening.training.lesion_task import LesionTask
-from screening.training.loop import State, Task, fit
-from screening.training.recipe import GraderRecipe, LesionRecipe
-from screening.training.teacher import Teacher
+from screening.training.loop import State, fit
+from screening.training.tasks import build_task
 
 STATE_FILE = "state.pt"
 MODEL_FILE = "model.safetensors"
 
 
 def train_worker(config: dict[str, Any]) -> None:
+    try:
+        _train(config)
+    except UsageError as error:
+        # Ray would wrap it in a traceback.
+        config["messages"].put(error)
+        raise
+
+
+def _train(config: dict[str, Any]) -> None:
     recipe, say = config["recipe"], config["messages"].put
+    rounds = recipe.schedule.rounds
     dedicate_process(config["threads"])
     device = ray.train.torch.get_device()
     leads = ray.train.get_context().get_world_rank() == 0
@@ -31,33 +37,26 @@ def train_worker(config: dict[str, Any]) -> None:
         with checkpoint.as_directory() as folder:
             state = State(**torch.load(Path(folder, STATE_FILE), "cpu", weights_only=True))
         if leads:
-            say(f"Resuming after round {len(state.losses)} of {recipe.schedule.rounds}")
-    if len(state.losses) == recipe.schedule.rounds:
+            say(f"Resuming after round {len(state.losses)} of {rounds}")
+    if len(state.losses) == rounds:
         return
-    try:
-        task = build_task(recipe, config["inputs"], str(device))
-    except UsageError as error:
-        say(error)
-        raise
+    task = build_task(recipe, config["inputs"], str(device))
+    if leads:
+        weights = sum(weight.numel() for weight in task.network.parameters())
+        say(f"{task.examples:,} examples, {weights:,} parameters")
     for reached in fit(task, recipe.schedule, recipe.seed, device, state):
-        curves = {"losses": reached.losses, "validations": reached.validations}
+        done = len(reached.losses)
         with tempfile.TemporaryDirectory() as folder:
             if leads:
                 torch.save(vars(reached), Path(folder, STATE_FILE))
+            if leads and done == rounds:
                 task.model(reached.kept_weights).save(Path(folder, MODEL_FILE))
             saved = ray.train.Checkpoint.from_directory(folder) if leads else None
-            ray.train.report({**curves, "measure": task.measure}, saved)
+            ray.train.report({"losses": reached.losses, "validations": reached.validations}, saved)
         if leads:
+            measures = reached.validations[-1].items()
             say(
-                f"Round {len(reached.losses)} of {recipe.schedule.rounds}: "
-                f"loss {reached.losses[-1]:.4f}, {task.measure} {reached.validations[-1]:.4f}"
+                f"Round {done} of {rounds}, {reached.seconds:,.0f} s: "
+                f"loss {reached.losses[-1]:.4f}"
+                + "".join(f", validation {name} {value:.4f}" for name, value in measures)
             )
-
-
-def build_task(recipe: LesionRecipe | GraderRecipe, inputs: Inputs, device: str) -> Task:
-    start = inputs.models[recipe.start] if recipe.start else None
-    torch.manual_seed(recipe.seed)
-    if isinstance(recipe, LesionRecipe):
-        return LesionTask(recipe, inputs.images, start)
-    teacher = Teacher(inputs.models[recipe.teacher], device) if recipe.teacher else None
-    return GraderTask(recipe, inputs.images, teacher, start)

@@ -1,0 +1,70 @@
+"""Scores a sliding-window model's classifier on patches, as Lam et al. (2018) scored theirs."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from screening.datasets.labels import NORMAL, LabelledImage
+from screening.datasets.patches import PUBLISHED_COUNTS, Patch, cut_patches
+from screening.errors import UsageError
+from screening.evaluation.figure import Figure, Weights, measure, measure_share
+from screening.evaluation.grading_scores import roc_area
+from screening.network.architectures import build_network
+from screening.network.model import Model
+from screening.network.precision import low_precision
+from screening.network.sliding_window import SlidingWindow
+
+BATCH = 32
+
+
+def as_batch(pictures: Sequence[NDArray[np.uint8]]) -> Tensor:
+    """(height, width, 3) RGB pictures as (batch, 3, height, width) in 0..1."""
+    return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 255
+
+
+def classify(classifier: nn.Module, patches: Sequence[Patch], device: torch.device) -> Tensor:
+    """(patch, class) logits."""
+    batches = (patches[start : start + BATCH] for start in range(0, len(patches), BATCH))
+    inputs = (as_batch([patch.pixels for patch in batch]).to(device) for batch in batches)
+    return torch.cat([classifier(each).float().cpu() for each in inputs])
+
+
+def patch_figures(
+    images: Sequence[LabelledImage], model: Model
+) -> tuple[int, dict[str, Figure | None]]:
+    """How many patches the images give, in the paper's proportions, and the figures on them."""
+    network = build_network(model.settings.networks[0], model.weights()[0]).eval()
+    if not isinstance(network, SlidingWindow):
+        raise UsageError(f"{model.name} does not classify patches. --model paper does.")
+    classes = [NORMAL, *model.classes]
+    counts = {name: PUBLISHED_COUNTS.get(name, max(PUBLISHED_COUNTS.values())) for name in classes}
+    patches = cut_patches(images, counts, model.settings)
+    if not patches:
+        raise UsageError("The data set gives no patch of this model's classes.")
+    device = torch.device("cpu")
+    with torch.inference_mode(), low_precision(device):
+        chances = classify(network.classifier, patches, device).softmax(dim=1).double().numpy()
+    labels = np.array([classes.index(patch.lesion_class) for patch in patches])
+    right, patients = 1.0 * (chances.argmax(axis=1) == labels), [p.image.patient for p in patches]
+    areas = [partial(roc_area, 1.0 * (labels == i), chances[:, i]) for i in np.unique(labels)]
+
+    def mean_area(weights: Weights) -> float:
+        return float(np.mean([area(weights) for area in areas]))
+
+    return len(patches), {
+        "patch accuracy": measure_share(right, patients),
+        "patch ROC area, mean of the classes": measure(mean_area, patients),
+        "share of the largest class": measure_share(
+            1.0 * (labels == np.bincount(labels).argmax()), patients
+        ),
+        **{
+            f"{classes[i]}: share classed right": measure_share(
+                np.where(labels == i, right, np.nan), patients
+            )
+            for i in np.unique(labels)
+        },
+    }

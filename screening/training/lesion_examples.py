@@ -1,0 +1,71 @@
+"""The canvases that a lesion network learns from, whichever way their lesions were labelled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from screening.datasets.labels import LabelledImage, Mark
+from screening.retina.frame import Frame
+from screening.training.canvas import PREPROCESSING, Canvas, centroids, make_canvas
+from screening.training.marks import marked_canvas
+from screening.training.pasting import paste_patches
+
+Places = list[tuple[Canvas, NDArray[np.float64]]]
+"""Canvases, each with (n, 2) points to center a patch on."""
+
+DISC = "optic_disc"
+MOST_HOSTS = 30
+
+
+@dataclass
+class LesionExamples:
+    classes: Sequence[str]
+    labelled: list[Canvas] = field(default_factory=list)
+    look_alikes: Places = field(default_factory=list)
+    """Places that are known to show none of the classes: optic discs, and other marks."""
+
+    @classmethod
+    def read(
+        cls, images: Sequence[LabelledImage], classes: Sequence[str], retina_width: int | None
+    ) -> "LesionExamples":
+        """Images with no label at all only lend their retinas to the patches."""
+        examples, hosts = cls(classes), []
+        patches = [image for image in images if image.patch_class]
+        for image in images:
+            if image.masks is not None:
+                examples._add_masks(image)
+            elif image.marks:
+                examples._add_marks(image.frame(PREPROCESSING), image.marks)
+            elif patches and not image.patch_class and not image.grade and len(hosts) < MOST_HOSTS:
+                hosts.append(image.frame(PREPROCESSING))
+        for frame, marks in paste_patches(patches, hosts, retina_width):
+            examples._add_marks(frame, marks)
+        return examples
+
+    def lesions(self, index: int) -> Places:
+        found = (
+            (canvas, centroids(canvas.targets[..., index] > 127))
+            for canvas in self.labelled
+            if canvas.targets is not None
+        )
+        return [(canvas, points) for canvas, points in found if len(points)]
+
+    def _add_masks(self, image: LabelledImage) -> None:
+        frame = image.frame(PREPROCESSING)
+        canvas = make_canvas(frame, [image.frame_mask([name], frame) for name in self.classes])
+        self.labelled.append(canvas)
+        self._note_others(canvas, frame, image.marks)
+        if DISC not in self.classes and len(
+            disc := centroids(image.frame_mask([DISC], frame) > 127)
+        ):
+            self.look_alikes.append((canvas, disc))
+
+    def _add_marks(self, frame: Frame, marks: Sequence[Mark]) -> None:
+        self.labelled.append(marked_canvas(frame, marks, self.classes))
+        self._note_others(self.labelled[-1], frame, marks)
+
+    def _note_others(self, canvas: Canvas, frame: Frame, marks: Sequence[Mark]) -> None:
+        if points := [(m.x, m.y) for m in marks if m.lesion_class not in self.classes]:
+            self.look_alikes.append((canvas, frame.geometry.to_frame(np.array(points))))

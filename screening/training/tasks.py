@@ -1,0 +1,42 @@
+"""The task of each method that trains a network."""
+
+import torch
+
+from screening.findings.screener import Screener
+from screening.training.grader_task import GraderTask
+from screening.training.inputs import Inputs, new_classes
+from screening.training.lesion_task import LesionTask
+from screening.training.loop import Task
+from screening.training.patch_task import PatchTask
+from screening.training.recipe import (
+    GraderRecipe,
+    LesionRecipe,
+    NetworkRecipe,
+    PatchRecipe,
+    TeachRecipe,
+    WholeImageRecipe,
+)
+from screening.training.teach_task import TeachTask
+from screening.training.teacher import Teacher
+from screening.training.whole_image_task import WholeImageTask
+
+
+def build_task(recipe: NetworkRecipe, inputs: Inputs, device: str) -> Task:
+    images, models = inputs.images, inputs.models
+    torch.manual_seed(recipe.seed)
+    match recipe:
+        case LesionRecipe():
+            start = models[recipe.start].weights()[0] if recipe.start else None
+            return LesionTask(recipe, images, start)
+        case TeachRecipe():
+            taught = recipe.model_copy(update={"classes": new_classes(recipe, inputs)})
+            return TeachTask(taught, images, models[recipe.start], device)
+        case GraderRecipe():
+            teacher = Teacher(models[recipe.teacher], device) if recipe.teacher else None
+            return GraderTask(recipe, images, teacher, models.get(recipe.start or ""))
+        case PatchRecipe():
+            labeller = Screener(models[recipe.labeller], device) if recipe.labeller else None
+            return PatchTask(recipe, images, labeller)
+        case _:
+            assert isinstance(recipe, WholeImageRecipe)
+            return WholeImageTask(recipe, images)

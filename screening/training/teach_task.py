@@ -1,0 +1,72 @@
+"""Teaches a model a new finding. A copy of its lesion network learns it, so the rest is kept."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from screening.datasets.labels import LabelledImage
+from screening.network.architectures import build_network
+from screening.network.lesion_network import LESION_PRIOR_LOGIT
+from screening.network.model import Model
+from screening.network.precision import low_precision
+from screening.network.prediction import MAP_STRIDE
+from screening.training.canvas import Canvas, centroids
+from screening.training.lesion_task import LesionTask
+from screening.training.recipe import LesionRecipe, TeachRecipe
+
+PATCH = 96
+KNOWN_LOGIT = 2.0
+"""Where an old class is this sure, the place is taken to show that and not the new finding."""
+DISC_SIDE = 61
+"""The optic disc is the brightest square of about this many frame pixels."""
+
+
+class TeachTask(LesionTask):
+    look_alike_share = 0.3
+
+    def __init__(
+        self, recipe: TeachRecipe, images: Sequence[LabelledImage], start: Model, device: str
+    ) -> None:
+        self.start = start
+        known, weights = start.settings.networks[0], start.weights()[0]
+        count, width = len(recipe.classes), weights["classify.weight"].shape[1]
+        blank = {
+            "classify.weight": np.zeros((count, width, 1, 1), np.float32),
+            "classify.bias": np.full(count, LESION_PRIOR_LOGIT, np.float32),
+        }
+        shared = recipe.model_dump(exclude={"method"})
+        lesions = LesionRecipe.model_construct(
+            **shared, method="lesions", options=known.options, patch=PATCH
+        )
+        super().__init__(lesions, images, {**weights, **blank})
+        self._mine_look_alikes(build_network(known, weights).eval(), torch.device(device))
+
+    def _mine_look_alikes(self, old: nn.Module, device: torch.device) -> None:
+        """Plain retina is everywhere. The old classes' lesions and the disc must be sought out."""
+        old.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for canvas in self.training.labelled:
+            with torch.no_grad(), low_precision(device):
+                found = (old(canvas.tensor(device))[0] > KNOWN_LOGIT).cpu().numpy()
+            for points in (*(centroids(each) * MAP_STRIDE for each in found), _disc(canvas)):
+                if len(points):
+                    self.training.look_alikes.append((canvas, points))
+
+    def model(self, weights: dict[str, Tensor]) -> Model:
+        taught, old = super().model(weights), self.start.settings
+        settings = old.model_copy(
+            update={
+                "name": taught.name,
+                "networks": (*old.networks, *taught.settings.networks),
+                "notes": old.notes | {"taught_from": self.start.label} | taught.settings.notes,
+            }
+        )
+        return Model.from_parts(settings, [*self.start.weights(), *taught.weights()])
+
+
+def _disc(canvas: Canvas) -> NDArray[np.float64]:
+    brightness = cv2.blur(canvas.pixels[..., 1], (DISC_SIDE, DISC_SIDE))
+    return np.array([cv2.minMaxLoc(brightness)[3]], np.float64)
