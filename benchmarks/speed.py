@@ -1,37 +1,39 @@
 """Times the whole job beside the nearest peer's network and beside our own ceilings.
 
-    python benchmarks/speed.py [FOLDER_OF_JPEGS] [--images 1400]
+    python benchmarks/speed.py [FOLDER_OF_JPEGS] [--images 1400] [--avx2] [--brief]
 
 Without a folder it uses 12-megapixel enlargements of the demo's retinas. Needs the `benchmark`
-extra and an idle machine. Only ratios within one run carry over to other machines.
+extra and an idle machine, and `minio` on the PATH for the job on S3. The job takes a GPU if there
+is one. On a CPU, only ratios within one run carry over to other machines.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
-import platform
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
-import pyarrow.parquet as pq
 from rich.console import Console
 from rich.table import Table
+from timing import CORES, SCREENING, build_archive, hardware, originals, seconds_of, time_job
 
-from screening.demo import diseased_retina
-
-CORES = os.cpu_count()
 LOOP_IMAGES = 100
 """For each core, in the bare loop."""
+SMALL_WIDTH = 1536
+S3_DELAY = 0.03
+AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 def main():
@@ -39,69 +41,124 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--images", type=int, default=1400)
     parser.add_argument("--model", default="default")
+    parser.add_argument("--avx2", action="store_true", help="as on a processor without AVX-512")
+    parser.add_argument("--brief", action="store_true", help="only the job, the loop and the peer")
     options = parser.parse_args()
+    os.environ.update(AVX2 if options.avx2 else {})
+    model = ("--model", options.model)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        files = build_archive(options.folder, options.images, Path(scratch))
-        seconds, memory = time_job(Path(scratch), options.model, len(files))
-        spawn = multiprocessing.get_context("spawn")
-        with spawn.Pool(CORES) as pool:
-            sample = files[:: max(1, len(files) // LOOP_IMAGES)]
-            loops = pool.starmap(time_stages, [(sample, options.model)] * CORES)
-        stages = {name: np.mean([loop[name] for loop in loops]) for name in loops[0]}
-        # A process of its own, so that the peer runs as it ships, without our tuning.
-        with spawn.Pool(1) as pool:
-            peer, peer_bfloat16 = pool.apply(time_peer)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        sources = originals(options.folder, scratch)
+        files = build_archive(sources, options.images, scratch / "large")
+        job = time_job(scratch / "large", scratch / "large-results", *model)
+        rates, stages = ceilings(files, options.model)
+        peer, peer_bfloat16 = in_new_processes(1, time_peer, not options.avx2)[0]
+        bare = rates["bare loop"]
+        rates = {
+            f"whole job, {len(files):,} images, start-up included": job.rate,
+            "whole job, steady state": job.steady,
+            **rates,
+            "peer's network alone, float32": peer,
+            "peer's network alone, bfloat16": peer_bfloat16,
+        }
+        remarks = [
+            f"The job ran on: {job.device}",
+            f"One core, one image: {stages}",
+            f"Steady state against the bare loop: {job.steady / bare:.0%}",
+            f"Peak memory of the job: {job.memory / 1e9:.2f} GB",
+        ]
+        if not options.brief:
+            more_rates, more_remarks = time_the_rest(sources, files, job, model, scratch)
+            rates, remarks = rates | more_rates, remarks + more_remarks
 
-    rates = {
-        f"whole job, {len(files):,} images, start-up included": len(files) / seconds,
-        "our stages in a bare loop": CORES / sum(stages.values()),
-        "reading and decoding alone": CORES / stages["read and decode"],
-        "peer's network alone, float32": peer,
-        "peer's network alone, bfloat16": peer_bfloat16,
-    }
-    table = Table(f"{processor()}, {CORES} cores", "images a second", "times the peer")
-    for name, rate in rates.items():
-        table.add_row(name, f"{rate:.2f}", f"{rate / peer:.1f}")
+    table = Table(hardware() + ", AVX2 only" * options.avx2, "images a second", "times the peer")
+    for title, rate in rates.items():
+        if rate:
+            table.add_row(title, f"{rate:.3g}", f"{rate / peer:.3g}")
     Console().print(table)
-    print("One core, one image:", ", ".join(f"{k} {1e3 * v:.1f} ms" for k, v in stages.items()))
-    print(f"Peak memory of the whole job: {memory / 1e9:.2f} GB")
+    print("\n".join(remarks))
 
 
-def build_archive(folder, count, scratch):
-    if folder is None:
-        folder = scratch / "originals"
-        folder.mkdir()
-        for seed in range(8):
-            retina = cv2.resize(diseased_retina(seed, 10 * seed), (3400, 3400))[276:-276]
-            wide = np.pad(retina, ((0, 0), (444, 444), (0, 0)))
-            cv2.imwrite(str(folder / f"{seed}.jpg"), wide[..., ::-1])
-    originals = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".jpg")
-    (scratch / "archive").mkdir()
-    return [
-        shutil.copyfile(original, scratch / "archive" / f"{number:06}.jpg")
-        for number, original in enumerate(islice(cycle(originals), count))
+def time_the_rest(sources, files, job, model, scratch):
+    build_archive(files, len(files) // 10, scratch / "tenth")
+    tenth = time_job(
+        scratch / "tenth", scratch / "tenth-results", *model, "--ray", sample_seconds=1
+    )
+    build_archive(files, 2 * CORES, scratch / "few")
+    paper = time_job(scratch / "few", scratch / "paper-results", "--model", "paper")
+    small_files = build_archive(shrunk(sources, scratch), len(files) // 2, scratch / "small")
+    small = time_job(scratch / "small", scratch / "small-results", *model)
+    small_rates, small_stages = ceilings(small_files, model[1])
+    rates = {
+        f"whole job with --model paper, {2 * CORES} images": paper.rate,
+        f"{SMALL_WIDTH} pixels wide: whole job, {len(small_files):,} images": small.rate,
+        f"{SMALL_WIDTH} pixels wide: steady state": small.steady,
+        **{f"{SMALL_WIDTH} pixels wide: {title}": rate for title, rate in small_rates.items()},
+    }
+    one, torch = np.median(
+        [
+            [
+                seconds_of(SCREENING, "run", file, scratch / f"one-{file.stem}", *model),
+                seconds_of(sys.executable, "-c", "import torch"),
+            ]
+            for file in files[:5]
+        ],
+        axis=0,
+    )
+    remarks = [
+        f"Against a tenth of the images: {job.memory / tenth.memory:.2f} times the memory",
+        f"One core, one image {SMALL_WIDTH} pixels wide: {small_stages}",
+        f"One image from the command line: {one:.2f} s, {one / torch:.2f} times `import torch`",
     ]
+    if shutil.which("minio"):
+        on_s3 = time_on_s3(files, model, scratch)
+        rates[f"whole job from and to S3, {1e3 * S3_DELAY:.0f} ms a request"] = on_s3.rate
+        remarks.append(f"S3 against a disk: {on_s3.rate / job.rate:.0%}")
+    else:
+        remarks.append("S3 was not timed: there is no minio on the PATH")
+    return rates, remarks
 
 
-def time_job(scratch, model, count):
-    """Seconds, and the peak of all its processes' memory, with shared pages counted once."""
-    program = Path(sys.executable).with_name("screening")
-    command = [program, "run", scratch / "archive", scratch / "results", "--model", model]
-    start, peak = time.perf_counter(), 0
-    job = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while True:
-        try:
-            code = job.wait(2)
-            break
-        except psutil.TimeoutExpired:
-            with contextlib.suppress(psutil.Error):
-                family = [job, *job.children(recursive=True)]
-                peak = max(peak, sum(process.memory_full_info().pss for process in family))
-    seconds = time.perf_counter() - start
-    status = pq.read_table(scratch / "results/images", columns=["status"])["status"].to_pylist()
-    assert code == 0 and len(status) == count and "error" not in status
-    return seconds, peak
+def shrunk(sources, scratch):
+    paths = []
+    for number, source in enumerate(sources[:: max(1, len(sources) // 40)]):
+        pixels = cv2.imread(str(source))
+        scale = SMALL_WIDTH / pixels.shape[1]
+        paths.append(scratch / f"shrunk-{number}.jpg")
+        small = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        cv2.imwrite(str(paths[-1]), small)
+    return paths
+
+
+def time_on_s3(files, model, scratch):
+    import s3fs
+    from distant_s3 import distant_s3
+
+    with distant_s3(scratch / "minio", S3_DELAY):
+        s3 = s3fs.S3FileSystem()
+        s3.mkdir("clinic")
+        keys = [f"clinic/archive/{file.name}" for file in files]
+        s3.put(list(map(str, files)), keys, batch_size=32)
+        os.sync()
+        return time_job("s3://clinic/archive", "s3://clinic/results", *model)
+
+
+def in_new_processes(count, work, *arguments):
+    """So that the caps on instructions bind, and the peer runs without our tuning."""
+    with multiprocessing.get_context("spawn").Pool(count) as pool:
+        return pool.starmap(work, [arguments] * count, chunksize=1)
+
+
+def ceilings(files, model):
+    sample = files[:: max(1, len(files) // LOOP_IMAGES)]
+    loops = in_new_processes(CORES, time_stages, sample, model)
+    stages = {name: np.mean([loop[name] for loop in loops]) for name in loops[0]}
+    rates = {
+        "bare loop": CORES / sum(stages.values()),
+        "reading and decoding alone": CORES / stages["read and decode"],
+    }
+    return rates, ", ".join(f"{name} {1e3 * seconds:.1f} ms" for name, seconds in stages.items())
 
 
 def time_stages(files, model_name):
@@ -109,6 +166,7 @@ def time_stages(files, model_name):
     from screening.findings.stages import describe, prepare
     from screening.network.model import load_model
     from screening.reading.formats import open_photograph
+    from screening.retina.frame import first_scale
 
     dedicate_process(threads=1)
     screener = Screener(load_model(model_name))
@@ -123,40 +181,37 @@ def time_stages(files, model_name):
 
     def decode(path):
         photograph = open_photograph(path.read_bytes())
-        photograph.pixels(1024 / min(photograph.width, photograph.height))
+        photograph.pixels(first_scale(photograph, model.settings.preprocessing))
 
     for path in files:
         timed("read and decode", decode, path)
+    for path in files:
         prepared = timed("frame", lambda file: prepare(file.read_bytes(), model), path)
-        (prediction,) = timed("networks", screener.predictor.predict, [prepared.frame])
+        prediction = timed("networks", screener.predict, prepared)
         timed("lesions and decision", describe, prepared, prediction, model)
     totals["frame"] -= totals["read and decode"]
     return totals
 
 
-def time_peer():
+def time_peer(in_bfloat16_too):
     """Images a second of fundus-lesions-toolkit's network. Untrained weights cost the same."""
     import segmentation_models_pytorch as smp
     import torch
 
     torch.set_num_threads(CORES)
     network = smp.Unet("se_resnext50_32x4d", encoder_weights=None, classes=5).eval()
-    pixels, rates = torch.randn(1, 3, 1024, 1024), []
-    for low_precision in (False, True):
+    pixels = torch.randn(1, 3, 1024, 1024)
+
+    def rate(low_precision):
+        seconds = []
         with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, low_precision):
-            seconds = []
-            for _ in range(5):
+            for _ in range(4):
                 start = time.perf_counter()
                 network(pixels)
                 seconds.append(time.perf_counter() - start)
-        rates.append(1 / np.median(seconds[1:]))
-    return rates
+        return 1 / np.median(seconds[1:])
 
-
-def processor():
-    with contextlib.suppress(OSError, IndexError):
-        return Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].partition("\n")[0]
-    return platform.processor()
+    return rate(False), rate(True) if in_bfloat16_too else None
 
 
 if __name__ == "__main__":

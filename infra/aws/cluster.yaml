@@ -1,6 +1,7 @@
 # A Ray cluster on EC2. Set the image, the region, the network and the instance profiles.
 #   ray up infra/aws/cluster.yaml
-#   ray exec infra/aws/cluster.yaml 'screening run SOURCE OUTPUT --address auto --cpus 40 --gpus 1'
+#   ray exec infra/aws/cluster.yaml 'screening run SOURCE OUTPUT --address auto --cpus 16 --gpus 1'
+# With --cpus 32 --gpus 0 it grows the CPU nodes instead.
 cluster_name: screening
 max_workers: 3
 idle_timeout_minutes: 5
@@ -42,9 +43,9 @@ available_node_types:
   gpu:
     min_workers: 0
     max_workers: 1
-    resources: {CPU: 8, GPU: 1}
+    resources: {CPU: 16, GPU: 1}
     node_config:
-      InstanceType: g6.2xlarge
+      InstanceType: g6.4xlarge
       IamInstanceProfile: {Name: screening}
       BlockDeviceMappings: *disk
 

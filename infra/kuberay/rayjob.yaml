@@ -6,11 +6,11 @@ metadata:
   generateName: screening-
 spec:
   # --cpus and --gpus say how far the autoscaler should grow the cluster. A night with nothing
-  # new starts no worker. Without GPU nodes, pass --gpus 0.
+  # new starts no worker. With --cpus 24 --gpus 0 it grows the CPU group instead.
   entrypoint: >-
     python /opt/screening/jobs/screen_archive.py
     s3://example-clinic/photographs s3://example-clinic/results
-    --cpus 28 --gpus 1
+    --cpus 16 --gpus 1
   backoffLimit: 2 # A second attempt resumes where the first stopped.
   activeDeadlineSeconds: 79200
   shutdownAfterJobFinishes: true
@@ -64,5 +64,5 @@ spec:
               - name: worker
                 image: screening:cuda
                 resources:
-                  requests: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
-                  limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                  requests: {cpu: "16", memory: 48Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "16", memory: 48Gi, nvidia.com/gpu: "1"}

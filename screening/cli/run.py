@@ -1,6 +1,7 @@
 """`screening run`"""
 
 import shlex
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,32 +68,36 @@ def run(
     Running it again is always safe: it resumes, and picks up new and changed files. Exits with 0
     when it finished, 1 when it did not or storage left files unread, and 2 for a wrong call.
     """
-    from screening.job.archive import IncompleteRun, screen_archive
+    from screening.job.head_start import head_start
 
-    try:
-        summary = screen_archive(
-            source,
-            output,
-            model=model,
-            window=window,
-            stride=stride,
-            rescreen=rescreen,
-            limit=limit,
-            keep=keep or (),
-            name_pattern=name_pattern,
-            allow_empty=allow_empty,
-            ray=ray,
-            address=address,
-            cpus=cpus,
-            gpus=gpus,
-            dry_run=dry_run,
-            progress=True,
-        )
-    except IncompleteRun as error:
-        _show(error.run, json)
-        raise
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
-        raise ScreeningError("Interrupted. Run the same command again to resume.") from None
+    idle = dry_run or ray or address or (cpus is not None and cpus < 1)
+    with nullcontext() if idle else head_start(source, output, cpus):
+        from screening.job.archive import IncompleteRun, screen_archive
+
+        try:
+            summary = screen_archive(
+                source,
+                output,
+                model=model,
+                window=window,
+                stride=stride,
+                rescreen=rescreen,
+                limit=limit,
+                keep=keep or (),
+                name_pattern=name_pattern,
+                allow_empty=allow_empty,
+                ray=ray,
+                address=address,
+                cpus=cpus,
+                gpus=gpus,
+                dry_run=dry_run,
+                progress=True,
+            )
+        except IncompleteRun as error:
+            _show(error.run, json)
+            raise
+        except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
+            raise ScreeningError("Interrupted. Run the same command again to resume.") from None
     _show(summary, json)
 
 
@@ -129,6 +134,8 @@ def _lines(summary: "Run") -> list[str]:
         f"Rows from earlier models, {earlier}": counts.from_earlier_models,
     }
     lines = [headline, *(f"{words}: {count:,}" for words, count in remarks.items() if count)]
+    if summary.device_remark:
+        lines.append(f"{summary.device_remark} A slower way was used.")
     if summary.state != "dry_run":
         output = shlex.quote(summary.output)
         lines.append(f"Results: {summary.output}")

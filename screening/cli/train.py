@@ -98,7 +98,7 @@ def _train(
     if not all(map(find_spec, ("huggingface_hub", "xgboost"))):
         raise UsageError('Training needs its extra. In the checkout: pip install ".[train]"')
     from screening.cluster.session import check_outlives_job
-    from screening.storage.locations import locate, unescape
+    from screening.storage.locations import locate
 
     storage = locate(checkpoints or output.parent / "checkpoints")
     check_outlives_job("output", locate(output))
@@ -107,7 +107,7 @@ def _train(
     from screening.training.ray_train import Placement
     from screening.training.train import train
 
-    placement = Placement(unescape(storage), address, workers, cpus, gpu)
+    placement = Placement(storage, address, workers, cpus, gpu)
     model = train(recipe, output, placement, partial(print, flush=True))
     print(f"Wrote {model.label} to {output}")
     return model

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from screening.datasets.grade_sheet import GRADE_COLUMNS
 from screening.datasets.label_sheet import LabelSheet, cell, class_name
 from screening.datasets.labels import NORMAL, Dataset, LabelledImage, Mark
 from screening.errors import UsageError
@@ -15,7 +16,11 @@ BOX_COLUMNS = (("x_min", "x1"), ("y_min", "y1"), ("x_max", "x2"), ("y_max", "y2"
 
 
 def holds_marks(sheet: LabelSheet) -> bool:
-    return any(sheet.column(names) is not None for names in (POINT_COLUMNS[0], BOX_COLUMNS[0]))
+    placed = any(sheet.column(names) is not None for names in (POINT_COLUMNS[0], BOX_COLUMNS[0]))
+    # A sheet of grades from R has a column X, of row numbers.
+    return placed and (
+        sheet.column(GRADE_COLUMNS) is None or sheet.column(CLASS_COLUMNS) is not None
+    )
 
 
 def read_mark_sheet(sheet: LabelSheet) -> Dataset:

@@ -53,6 +53,8 @@ class Patch:
     """(PATCH, PATCH, 3) RGB."""
     lesion_class: str
     image: LabelledImage
+    contrast: float = np.nan
+    """How far its masked lesion's green is from the rest of the patch's, as a share of that."""
 
 
 def cut_patches(
@@ -116,11 +118,17 @@ class _Cutter:
         }
         self._taken = np.logical_or.reduce(list(self._masks.values())).view(np.uint8)
         for _, center, area in self._marks():
-            cv2.circle(self._taken, center.astype(int), max(int(area**0.5), MARK_RADIUS), 1, -1)
+            cv2.circle(
+                self._taken, center.astype(int).tolist(), max(int(area**0.5), MARK_RADIUS), 1, -1
+            )
 
     def patches(self, name: str, wide_share: float) -> Iterator[Patch]:
         for box in self._normal_boxes() if name == NORMAL else self._lesion_boxes(name, wide_share):
-            yield Patch(_resize(self._pixels[box]), name, self._image)
+            pixels, contrast = self._pixels[box], np.nan
+            if name != NORMAL and 0 < (lesion := self._masks[name][box]).mean() < 1:
+                inside, around = pixels[lesion, 1].mean(), np.median(pixels[~lesion, 1])
+                contrast = abs(inside - around) / max(around, 1)
+            yield Patch(_resize(pixels), name, self._image, contrast)
 
     def _lesion_boxes(self, name: str, wide_share: float) -> Iterator[Box]:
         mask = self._masks[name]
@@ -149,7 +157,7 @@ class _Cutter:
         failures = 0
         while failures < TRIES:
             places = bright if self._random.random() < BRIGHT_SHARE else anywhere
-            center = places[self._random.integers(len(places)), ::-1] * 8
+            center = places[self._random.integers(len(places)), ::-1] * 8.0
             box = _box(center, NORMAL_SIDES, self._frame, self._random)
             failures = failures + 1 if self._taken[box].any() else 0
             if not failures:

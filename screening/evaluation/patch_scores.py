@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from screening.datasets.labels import NORMAL, LabelledImage
 from screening.datasets.patches import PUBLISHED_COUNTS, Patch, cut_patches
 from screening.errors import UsageError
-from screening.evaluation.figure import Figure, Weights, measure, measure_share
+from screening.evaluation.figure import Figure, Weights, measure, measure_share, share
 from screening.evaluation.grading_scores import roc_area
 from screening.network.architectures import build_network
 from screening.network.model import Model
@@ -55,8 +55,18 @@ def patch_figures(
     def mean_area(weights: Weights) -> float:
         return float(np.mean([area(weights) for area in areas]))
 
+    # The paper's patches were picked by eye. Counting each class's clearer half twice, and its
+    # fainter half not at all, comes nearer to that and keeps the proportions.
+    contrasts, counted = np.array([patch.contrast for patch in patches]), np.ones(len(patches))
+    for label in np.unique(labels[np.isfinite(contrasts)]):
+        own = (labels == label) & np.isfinite(contrasts)
+        counted[own] = 2 * (contrasts[own] >= np.median(contrasts[own]))
+
     return len(patches), {
         "patch accuracy": measure_share(right, patients),
+        "patch accuracy, clearer half of the lesions": measure(
+            lambda weights: share(right, weights * counted), patients
+        ),
         "patch ROC area, mean of the classes": measure(mean_area, patients),
         "share of the largest class": measure_share(
             1.0 * (labels == np.bincount(labels).argmax()), patients

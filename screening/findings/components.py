@@ -18,10 +18,10 @@ class Components:
 
     labels: NDArray[np.int32]
     """(height, width) in cells of the map: each cell's component, by the numbers in `ids`."""
-    ids: NDArray[np.intp]
-    boxes: NDArray[np.int32]
+    ids: NDArray[np.int32]
+    boxes: NDArray[np.intp]
     """(n, 4): left, top, width and height in cells."""
-    cells: NDArray[np.int32]
+    cells: NDArray[np.intp]
     centers: NDArray[np.float64]
     """(n, 2): x and y in cells."""
     peaks: NDArray[np.float32]
@@ -63,19 +63,26 @@ def find_components(
 ) -> Components:
     """The components of map `index` of (class, height, width) logits, the highest peak first."""
     inside = logits[index] > min(edge, least_peak)
-    count, labels, stats, centers = cv2.connectedComponentsWithStats(inside.view(np.uint8))
+    # Lesions are few, so all but the labelling works on their cells alone.
     where = np.flatnonzero(inside)
-    peaks = np.full((count, len(logits)), -np.inf, np.float32)
-    for peak, plane in zip(peaks.T, logits, strict=True):
-        np.maximum.at(peak, labels.ravel()[where], plane.ravel()[where])
-    ids = np.argsort(-peaks[:, index], kind="stable")
-    ids = ids[peaks[ids, index] >= least_peak]
-    stats = np.asarray(stats, np.int32)[ids]
+    labels = np.zeros(inside.shape, np.int32)
+    if len(where):
+        rows = slice(where[0] // inside.shape[1], where[-1] // inside.shape[1] + 1)
+        cv2.connectedComponents(inside[rows].view(np.uint8), labels[rows])
+    owners = labels.ravel()[where]
+    order = np.argsort(owners, kind="stable")
+    ids, starts, cells = np.unique(owners[order], return_index=True, return_counts=True)
+    where = where[order]
+    points = np.column_stack(np.divmod(where, inside.shape[1])[::-1])
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    peaks = np.maximum.reduceat(logits.reshape(len(logits), -1)[:, where].T, starts)
+    kept = np.argsort(-peaks[:, index], kind="stable")
+    kept = kept[peaks[kept, index] >= least_peak]
     return Components(
-        np.asarray(labels, np.int32),
-        ids,
-        stats[:, :4],
-        stats[:, 4],
-        np.asarray(centers, np.float64)[ids],
-        peaks[ids],
+        labels,
+        ids[kept],
+        np.hstack([low, high - low + 1])[kept],
+        cells[kept],
+        (np.add.reduceat(points, starts) / cells[:, None])[kept],
+        peaks[kept],
     )

@@ -1,5 +1,7 @@
 """All stages of one image, fused in one process."""
 
+from collections.abc import Sequence
+
 import cv2
 import torch
 
@@ -21,6 +23,9 @@ class Screener:
         """Screen a file's bytes. What cannot be read or judged gets a row that says why."""
         prepared = prepare(data, self.model)
         return describe(prepared, self.predict(prepared), self.model)
+
+    def screen_all(self, files: Sequence[bytes]) -> list[Findings]:
+        return [self.screen(data) for data in files]
 
     def predict(self, prepared: Prepared) -> Prediction | None:
         return None if prepared.frame is None else self.predictor.predict([prepared.frame])[0]

@@ -37,15 +37,18 @@ class Prepared:
     detail: str | None = None
 
 
-def prepare(data: bytes | Photograph, model: Model) -> Prepared:
-    """Decode a file's bytes and frame the retina. Bad bytes give a reason, never an exception."""
+def prepare(data: bytes | Photograph, model: Model, opened: Photograph | None = None) -> Prepared:
+    """Decode a file's bytes and frame the retina. Bad bytes give a reason, never an exception.
+
+    `opened` is the file's photograph, if another decoder has already read it.
+    """
     facts: dict[str, Any] = {}
     try:
         if isinstance(data, Photograph):
             photograph = data
         else:
             facts.update(file_size=len(data), sha256=hashlib.sha256(data).hexdigest())
-            photograph = open_photograph(data)
+            photograph = opened or open_photograph(data)
         for column in ("width", "height", "patient_id", "eye", "taken_on"):
             facts[column] = getattr(photograph, column)
         frame = frame_retina(photograph, model.settings.preprocessing)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.cluster.session import check_address, check_outlives_job
-from screening.errors import ScreeningError, UsageError
+from screening.errors import ScreeningError, UsageError, check_text
 from screening.job.engine import screen_tasks
 from screening.job.plan import Plan, make_plan
 from screening.job.progress import ConsoleObserver, Observer
@@ -165,6 +165,9 @@ def _close(writer: Writer, run: Run) -> None:
 
 
 def _check_settings(settings: Settings) -> None:
+    for role, text in (("name pattern", settings.name_pattern), ("address", settings.address)):
+        check_text(role, text or "")
+    check_text("column to keep", "".join(settings.keep))
     for name, least in (("limit", 0), ("cpus", 1), ("gpus", 0)):
         if (value := getattr(settings, name)) is not None and value < least:
             raise UsageError(f"--{name} must be {least} or more.")

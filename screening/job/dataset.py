@@ -12,15 +12,21 @@ from typing import Any
 import pyarrow as pa
 import ray
 import ray.data
-from ray.data import ActorPoolStrategy, TaskPoolStrategy
+from ray.data import ActorPoolStrategy
 from ray.data.exceptions import ExecutionTimeoutError
 
 from screening.errors import ScreeningError
-from screening.job.fused import FusedWorker
-from screening.job.resources import Resources, choose_resources, cluster_resources
+from screening.job.resources import (
+    Pool,
+    Resources,
+    choose_resources,
+    cluster_resources,
+    gpu_cores,
+    plan_pool,
+)
 from screening.job.rows import Screened
-from screening.job.split import BatchPredictor, describe_batch, prepare_batch
 from screening.job.tasks import Batch
+from screening.job.worker import Worker
 from screening.network.model import Model
 from screening.results.runs import Settings
 
@@ -31,8 +37,6 @@ PAUSE_SECONDS = 2
 """Times the number of fruitless waves. Ray takes a while to notice that a node has gone."""
 STALL_SECONDS = 15 * 60
 """Long enough for an autoscaler to bring a node and pull its image."""
-RESERVED_SHARE = 0.1
-"""Of the cores, what Ray sets aside in equal parts for the stages. Decoding needs nearly all."""
 
 NO_RETRIES = {"max_restarts": 0, "max_task_retries": 0}
 """Ray would hold a dead node's batches until its actors found room again, which may be never."""
@@ -52,12 +56,18 @@ def screen_with_ray(
     waiting: dict[str, Batch] = {}
     fruitless = 0
     while True:
+        cores = gpu_cores()
         room = max(WAVE_BATCHES, WAVE_BATCHES_PER_CPU * resources.cpus) - len(waiting)
+        if resources.gpus and cores is None:
+            # A short wave brings the first GPU node. Only then is its size known.
+            room = resources.gpus - len(waiting)
         waiting |= {batch[0].path: batch for batch in islice(batches, max(room, 0))}
         if not waiting:
             return
         try:
-            dataset = _wire(list(waiting.values()), model, run_id, resources)
+            dataset = _wire(
+                list(waiting.values()), model, run_id, resources, plan_pool(resources, cores)
+            )
             for screened in _results(dataset):
                 if waiting.pop(screened.rows["path"][0].as_py(), None):
                     fruitless = 0
@@ -80,71 +90,37 @@ def screen_with_ray(
         )
 
 
-def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources) -> Any:
+def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources, pool: Pool) -> Any:
     dataset = ray.data.from_blocks([_pack(batch) for batch in wave])
     _configure(dataset.context, resources)
-    row_by_row: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
-    if not resources.gpus:
-        # No task runs beside these actors, so they may take every core.
-        return dataset.map_batches(
-            ScreenOnCpu,
-            fn_constructor_args=(model, run_id),
-            compute=_pool(min(resources.cpus, len(wave)), enable_true_multi_threading=True),
-            num_cpus=1,
-            **NO_RETRIES,
-            **row_by_row,
-        )
-    tasks = {"compute": TaskPoolStrategy(resources.cpus), "num_cpus": 1, "max_retries": 3}
-    return (
-        dataset.map_batches(prepare_on_cpu, fn_args=(model,), **tasks, **row_by_row)
-        .map_batches(
-            PredictOnGpu,
-            fn_constructor_args=(model,),
-            compute=_pool(min(resources.gpus, len(wave))),
-            num_gpus=1,
-            num_cpus=0,  # Or a node with as many GPUs as cores would starve the tasks.
-            **NO_RETRIES,
-            **row_by_row,
-        )
-        .map_batches(describe_on_cpu, fn_args=(model, run_id), **tasks, **row_by_row)
+    size = min(pool.actors, len(wave))
+    return dataset.map_batches(
+        ScreenBatch,
+        fn_constructor_args=(model, run_id, pool),
+        # Two batches for each actor: one at work, one arriving. One actor is enough to begin.
+        compute=ActorPoolStrategy(
+            min_size=1,
+            initial_size=size,
+            max_size=size,
+            max_concurrent_calls_per_actor=2,
+            max_tasks_in_flight_per_actor=2,
+            enable_true_multi_threading=True,
+        ),
+        # A GPU's actors go where it is, however many cores Ray thinks are free there.
+        **({"num_gpus": pool.gpu_share, "num_cpus": 0} if pool.gpu_share else {"num_cpus": 1}),
+        batch_size=1,
+        batch_format="pyarrow",
+        **NO_RETRIES,
     )
 
 
-def _pool(size: int, **options: Any) -> ActorPoolStrategy:
-    """Two batches for each actor: one at work, one arriving. One actor is enough to begin."""
-    return ActorPoolStrategy(
-        min_size=1,
-        initial_size=size,
-        max_size=size,
-        max_concurrent_calls_per_actor=2,
-        max_tasks_in_flight_per_actor=2,
-        **options,
-    )
-
-
-class ScreenOnCpu:
-    def __init__(self, model: Model, run_id: str) -> None:
-        self._worker = FusedWorker(model, run_id)
+class ScreenBatch:
+    def __init__(self, model: Model, run_id: str, pool: Pool) -> None:
+        self._worker = Worker(model, run_id, pool.threads, gpu=pool.gpu_share > 0)
         self._worker.start()
 
     def __call__(self, block: pa.Table) -> pa.Table:
         return _pack(*map(self._worker, _unpack(block)))
-
-
-class PredictOnGpu:
-    def __init__(self, model: Model) -> None:
-        self._predictor = BatchPredictor(model)
-
-    def __call__(self, block: pa.Table) -> pa.Table:
-        return _pack(*map(self._predictor, _unpack(block)))
-
-
-def prepare_on_cpu(block: pa.Table, model: Model) -> pa.Table:
-    return _pack(*(prepare_batch(batch, model) for batch in _unpack(block)))
-
-
-def describe_on_cpu(block: pa.Table, model: Model, run_id: str) -> pa.Table:
-    return _pack(*(describe_batch(work, model, run_id) for work in _unpack(block)))
 
 
 def _pack(*values: object) -> pa.Table:
@@ -167,7 +143,6 @@ def _configure(context: ray.data.DataContext, resources: Resources) -> None:
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
         cpu=resources.cpus, gpu=resources.gpus
     )
-    context.op_resource_reservation_ratio = RESERVED_SHARE
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.issue_detectors_config.detectors = []  # They ask the state API, which may be off.

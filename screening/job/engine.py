@@ -7,29 +7,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.cluster.session import is_submitted_job, ray_session
-from screening.cores import usable_cores
 from screening.job.fetch import Fetcher
-from screening.job.fused import FusedWorker
+from screening.job.head_start import SMALL_RUN_FILES, small_run_threads
 from screening.job.rows import Screened
-from screening.job.tasks import BATCH_FILES, batches
+from screening.job.tasks import BATCH_FILES, RAY_BATCH_FILES, batches
+from screening.job.worker import Worker
 from screening.network.model import Model
 from screening.results.runs import Settings
-
-SMALL_RUN_FILES = 100
-"""Ray takes about as long to start as one process takes for this many photographs."""
-SMALL_RUN_THREADS = 8
-"""One image's convolutions gain little from more."""
 
 
 def screen_tasks(
     tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
 ) -> Generator[Screened]:
     to_read = tasks["path"].filter(pc.is_null(tasks["fault"]))
+    slow = model.window is not None  # One image is then as much as a kill should cost.
     on_cluster = bool(settings.address) or is_submitted_job()
     wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
     if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
-        threads = settings.cpus or min(usable_cores(), SMALL_RUN_THREADS)
-        yield from FusedWorker(model, run_id, threads).stream(batches(tasks))
+        threads = small_run_threads(settings.cpus)
+        yield from Worker(model, run_id, threads, gpu=settings.gpus != 0).stream(
+            batches(tasks, 1 if slow else BATCH_FILES)
+        )
         return
 
     with ray_session(settings.address, settings.cpus, lean=True):
@@ -38,7 +36,9 @@ def screen_tasks(
 
         if on_cluster:
             check_workers_can_read(_readable_samples(tasks))
-        yield from screen_with_ray(batches(tasks), model, run_id, settings, note)
+        yield from screen_with_ray(
+            batches(tasks, 1 if slow else RAY_BATCH_FILES), model, run_id, settings, note
+        )
 
 
 def _readable_samples(tasks: pa.Table) -> list[str]:

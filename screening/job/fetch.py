@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from screening.job.tasks import BATCH_FILES, Batch, Task
+from screening.job.tasks import RAY_BATCH_FILES, Batch, Task
 from screening.reading.limits import check_bytes
 from screening.reasons import Reason, Unfit
 from screening.storage.disk import Disk
@@ -15,7 +15,7 @@ from screening.storage.stores import Stores
 class Fetcher:
     def __init__(self) -> None:
         self._stores = Stores()
-        self._pool = ThreadPoolExecutor(BATCH_FILES)
+        self._pool = ThreadPoolExecutor(RAY_BATCH_FILES)
 
     def fetch(self, batch: Batch) -> Iterator[bytes | Unfit]:
         """The reads begin now, and not when the answer is iterated."""

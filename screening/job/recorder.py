@@ -38,7 +38,9 @@ class Recorder:
         self._images += len(rows)
         self._lesions += lesion_count(rows)
         if screened.hardware:
-            self._run.device, self._run.precision = screened.hardware
+            run = self._run
+            run.device, run.precision, run.decoder, remark = screened.hardware
+            run.device_remark = remark or run.device_remark
         self._count(rows)
 
         now = time.monotonic()

@@ -15,6 +15,11 @@ from screening.storage.stores import open_store
 PROBE_SECONDS = 180
 WORKER_BYTES = 700 * 2**20
 """What one more worker took with the default model and 12-megapixel files."""
+GPU_ACTOR_CORES = 2
+GPU_CORE_BYTES = 2 * WORKER_BYTES
+"""An allowance: a GPU's actor also holds CUDA's libraries."""
+ACTORS_PER_GPU = 8
+"""Each holds its own context on the GPU."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,34 @@ class Resources:
 
     def __str__(self) -> str:
         return f"{self.cpus} CPUs" + (f" and {self.gpus} GPUs" if self.gpus else "")
+
+
+@dataclass(frozen=True)
+class Pool:
+    actors: int
+    threads: int = 1
+    gpu_share: float = 0.0
+
+
+def plan_pool(resources: Resources, cores_by_gpu: int | None) -> Pool:
+    """One actor for each core; with GPUs, several for each, since one Python cannot feed it."""
+    if not resources.gpus:
+        return Pool(resources.cpus)
+    cores = max(min(resources.cpus // resources.gpus, cores_by_gpu or 1), 1)
+    sharing = min(max(cores // GPU_ACTOR_CORES, 1), ACTORS_PER_GPU)
+    # Ray counts in ten-thousandths, and must not round a share up.
+    return Pool(resources.gpus * sharing, cores // sharing, 10_000 // sharing / 10_000)
+
+
+def gpu_cores() -> int | None:
+    """The cores beside each GPU on the poorest node, as far as its memory goes."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    shares = (
+        min(node.get("CPU", 0), node.get("memory", 0) / GPU_CORE_BYTES) // node["GPU"]
+        for node in nodes
+        if node.get("GPU")
+    )
+    return min(map(int, shares), default=None)
 
 
 def cluster_resources() -> tuple[Resources, Resources]:

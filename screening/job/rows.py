@@ -18,6 +18,8 @@ from screening.sources.identity import Identity
 class Hardware(NamedTuple):
     device: str
     precision: str
+    decoder: str
+    remark: str | None
 
 
 class Verdict(NamedTuple):

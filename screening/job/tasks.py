@@ -7,7 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 BATCH_FILES = 8
-"""About a second of work: little to lose to a kill, and enough to hide Ray's cost for a batch."""
+"""Under a second of work: little to lose to a kill."""
+RAY_BATCH_FILES = 16
+"""Enough to hide Ray's cost for a batch, and to fill a GPU's decoder."""
 BATCH_BYTES = 64 * 2**20
 CHUNK_ROWS = 4096
 
@@ -29,14 +31,14 @@ class Task(NamedTuple):
 Batch = list[Task]
 
 
-def batches(tasks: pa.Table) -> Iterator[Batch]:
+def batches(tasks: pa.Table, files: int = BATCH_FILES) -> Iterator[Batch]:
     batch: Batch = []
     size = 0
     for chunk in tasks.to_batches(CHUNK_ROWS):
         for row in chunk.to_pylist():
             batch.append(task := Task(**row))
             size += task.size or 0
-            if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
+            if len(batch) == files or size >= BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
     if batch:

@@ -1,10 +1,7 @@
 """Builds the network that a model file describes."""
 
-from itertools import pairwise
-
 import torch
 from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from screening.errors import UsageError
 from screening.network.grader import Grader
@@ -40,12 +37,3 @@ def build_network(settings: NetworkSettings, weights: Weights | None = None) -> 
             f"The model's {settings.architecture} network is wrong: {cause}"
         ) from error
     return network
-
-
-def fold_norms(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution that is declared before it. For inference only."""
-    for block in list(network.modules()):
-        for (name, layer), (next_name, norm) in pairwise(list(block.named_children())):
-            if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(block, name, fuse_conv_bn_eval(layer, norm))
-                setattr(block, next_name, nn.Identity())

@@ -74,7 +74,8 @@ def _dark_and_compact(green: Plane, length: int) -> Plane:
 
 
 def _off_the_disc(green: Plane) -> Mask:
-    y, x = np.unravel_index(filters.gaussian(green[::8, ::8], 2).argmax(), green[::8, ::8].shape)
+    coarse = filters.gaussian(green[::8, ::8], 2)
+    y, x = divmod(int(coarse.argmax()), coarse.shape[1])
     rows, columns = np.indices(green.shape, sparse=True)
     return np.asarray(np.hypot(rows - 8 * y, columns - 8 * x) > DISC_RADIUS)
 

@@ -22,18 +22,24 @@ class ChannelNorm(nn.LayerNorm):
         return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class Expansion(nn.Conv2d):
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 4 * width, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.gelu(super().forward(features))
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
         self.norm = ChannelNorm(width)
-        self.mlp = nn.ModuleDict(
-            {"fc1": nn.Conv2d(width, 4 * width, 1), "fc2": nn.Conv2d(4 * width, width, 1)}
-        )
+        self.mlp = nn.ModuleDict({"fc1": Expansion(width), "fc2": nn.Conv2d(4 * width, width, 1)})
         self.gamma = nn.Parameter(torch.full((width,), 1e-6))
 
     def forward(self, features: Tensor) -> Tensor:
-        hidden = functional.gelu(self.mlp["fc1"](self.norm(self.conv_dw(features))))
+        hidden = self.mlp["fc1"](self.norm(self.conv_dw(features)))
         change = self.mlp["fc2"](hidden)
         return torch.addcmul(features, change, self.gamma.to(change.dtype)[:, None, None])
 

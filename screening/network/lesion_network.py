@@ -12,11 +12,18 @@ LESION_PRIOR_LOGIT = -5.0
 """Under 1% of a retina is lesion. Starting there spares the first steps from learning it."""
 
 
-def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-    )
+class Unit(nn.Sequential):
+    """A convolution, a batch norm and a ReLU. A shortcut joins before the ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        super().__init__(
+            nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        result: Tensor = super().forward(features)
+        return (result if shortcut is None else result.add_(shortcut)).relu_()
 
 
 class EncoderStage(nn.Module):
@@ -24,16 +31,14 @@ class EncoderStage(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, residual: bool) -> None:
         super().__init__()
-        self.halve = convolution(inputs, outputs, stride=2)
-        self.first = convolution(outputs, outputs)
-        self.second = convolution(outputs, outputs) if residual else None
+        self.halve = Unit(inputs, outputs, stride=2)
+        self.first = Unit(outputs, outputs)
+        self.second = Unit(outputs, outputs) if residual else None
 
     def forward(self, features: Tensor) -> Tensor:
-        halved = self.halve(features).relu_()
-        refined: Tensor = self.first(halved).relu_()
-        if self.second is not None:
-            refined = self.second(refined).add_(halved).relu_()
-        return refined
+        halved = self.halve(features)
+        refined: Tensor = self.first(halved)
+        return refined if self.second is None else self.second(refined, halved)
 
 
 class DecoderStage(nn.Module):
@@ -41,13 +46,13 @@ class DecoderStage(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.narrow = convolution(inputs, outputs, size=1)
-        self.mix = convolution(outputs, outputs)
+        self.narrow = Unit(inputs, outputs, size=1)
+        self.mix = Unit(outputs, outputs)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        doubled = functional.interpolate(self.narrow(features).relu_(), scale_factor=2.0)
+        doubled = functional.interpolate(self.narrow(features), scale_factor=2.0)
         mixed: Tensor = self.mix(doubled.add_(skip))
-        return mixed.relu_()
+        return mixed
 
 
 class LesionNetwork(nn.Module):

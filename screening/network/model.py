@@ -59,7 +59,7 @@ class Model:
         if not changes:
             return self
         network, *others = self.settings.networks
-        if network.architecture != "window":
+        if self.window is None:
             raise UsageError(
                 f"The model {self.name} has no window or stride to set. --model paper has."
             )
@@ -94,6 +94,11 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.settings.classes
+
+    @property
+    def window(self) -> int | None:
+        """The side of its sliding window, if it is a model that has one."""
+        return self.settings.networks[0].options.get("window")
 
     @cached_property
     def label(self) -> str:

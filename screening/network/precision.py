@@ -11,13 +11,13 @@ def fast_dtype(device: torch.device) -> torch.dtype:
         return torch.float32
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(
-            torch.cpu._is_avx512_bf16_supported()
-        )
+        return torch.bfloat16 if native else torch.float16
+    native = torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(
+        torch.cpu._is_avx512_bf16_supported()
+    )
     return torch.bfloat16 if native else torch.float32
 
 
 def low_precision(device: torch.device) -> torch.autocast:
-    """Mixed precision for training, where it is faster."""
+    """Mixed precision for training, where it is faster and needs no scaling of the loss."""
     return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)

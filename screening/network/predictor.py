@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from screening.network.architectures import build_network, fold_norms
+from screening.network.architectures import build_network
+from screening.network.fusing import for_inference
 from screening.network.model import Model
 from screening.network.precision import fast_dtype
 from screening.network.prediction import MAP_STRIDE, NO_LESION, Prediction
@@ -22,18 +24,16 @@ VIEWS = (((), 1.0), ((2, 3), 1.125), ((2,), 1.25), ((3,), 1.0))
 class Predictor:
     """Holds the networks on one device, in the fastest form that it has."""
 
-    def __init__(self, model: Model, device: str = "cpu") -> None:
+    def __init__(self, model: Model, device: str = "cpu", dtype: torch.dtype | None = None) -> None:
         self.device = device
         self._settings = model.settings
         # A tree's branches are steps, so rounding the pixels would change its answer.
         exact = any(network.architecture == "trees" for network in model.settings.networks)
-        self._dtype = torch.float32 if exact else fast_dtype(torch.device(device))
-        self._networks: list[nn.Module] = []
-        for settings, weights in zip(model.settings.networks, model.weights(), strict=True):
-            network = build_network(settings, weights).eval()
-            fold_norms(network)
-            network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            self._networks.append(network)
+        self._dtype = torch.float32 if exact else dtype or fast_dtype(torch.device(device))
+        self._networks = [
+            for_inference(build_network(settings, weights), torch.device(device), self._dtype)
+            for settings, weights in zip(model.settings.networks, model.weights(), strict=True)
+        ]
 
     @property
     def precision(self) -> str:
@@ -52,16 +52,17 @@ class Predictor:
 
     @torch.inference_mode()
     def _predict(self, frames: Sequence[Frame]) -> list[Prediction]:
-        on_device = partial(torch.tensor, device=self.device)
-        wanted = self._settings.preprocessing
-        normalized = [
-            normalize(on_device(frame.pixels), on_device(frame.mask), wanted).to(self._dtype)
-            for frame in frames
-        ]
-        pixels = torch.cat(normalized).contiguous(memory_format=torch.channels_last)
-        retina = torch.stack([on_device(frame.interior(MAP_STRIDE)) for frame in frames])[:, None]
-        logits, outputs = self._average(pixels, retina.shape[2:])
-        logits = logits.masked_fill_(~retina, NO_LESION).cpu()
+        on_device = partial(torch.as_tensor, device=self.device)
+        shape = (len(frames), 3, *frames[0].mask.shape)
+        pixels = torch.empty(
+            shape, dtype=self._dtype, device=self.device, memory_format=torch.channels_last
+        )
+        for frame, place in zip(frames, pixels.split(1), strict=True):
+            planes = on_device(frame.pixels), on_device(frame.mask)
+            normalize(*planes, self._settings.preprocessing, out=place)
+        around = on_device(np.stack([~frame.interior(MAP_STRIDE) for frame in frames]))[:, None]
+        logits, outputs = self._average(pixels, around.shape[2:])
+        logits = logits.masked_fill_(around, NO_LESION).cpu()
         values = {name: output.tolist() for name, output in outputs.items()}
         return [
             Prediction(logits[index].numpy(), {name: values[name][index] for name in values})
@@ -76,9 +77,9 @@ class Predictor:
                 result = network(_view(pixels, axes, zoom))
                 logits, whole = result if isinstance(result, tuple) else (result, None)
                 if logits is not None:
-                    logits = (logits.flip(axes) if axes else logits).contiguous().float()
+                    logits = logits.flip(axes) if axes else logits
                     if logits.shape[2:] != size:
-                        logits = functional.interpolate(logits, size, mode="bilinear")
+                        logits = functional.interpolate(logits.float(), size, mode="bilinear")
                 for index, name in enumerate(settings.classes):
                     maps[name].append(logits[:, index])
                 for index, name in enumerate(settings.outputs):
@@ -98,4 +99,4 @@ def _view(pixels: Tensor, axes: tuple[int, ...], zoom: float) -> Tensor:
 
 
 def _mean(values: list[Tensor]) -> Tensor:
-    return values[0] if len(values) == 1 else torch.stack(values).mean(dim=0)
+    return values[0] if len(values) == 1 else torch.stack([v.float() for v in values]).mean(dim=0)

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from screening.errors import UsageError
+from screening.errors import UsageError, check_text
 from screening.query.views import VIEWS, connect, first_line, literal
-from screening.results import layout
 from screening.results.folder import ResultsFolder
+from screening.storage import layout
 from screening.storage.locations import is_s3, locate, parent, unescape
 from screening.storage.stores import open_store
 
@@ -72,6 +72,8 @@ def export(output: Location, sql: str, to: Location) -> int:
 
 
 def _answer(folder: ResultsFolder, sql: str, take: Callable[[Connection, Relation], T]) -> T:
+    check_text("SQL", sql)
+
     def work() -> T:
         # A slip with COPY could overwrite a part, and only `export` keeps formulas as text.
         if any(s.type == duckdb.StatementType.COPY for s in connection.extract_statements(sql)):

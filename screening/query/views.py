@@ -11,9 +11,9 @@ import duckdb
 import pyarrow as pa
 
 from screening.errors import ScreeningError
-from screening.results import layout
 from screening.results.folder import ResultsFolder
 from screening.results.runs import Counts, Run
+from screening.storage import layout
 from screening.storage.locations import is_s3, unescape
 
 VIEWS = (*layout.TABLES, "runs", "patients")

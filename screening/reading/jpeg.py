@@ -18,8 +18,8 @@ from screening.reading.samples import Pixels, shrink, to_rgb
 from screening.reasons import Reason, Unfit
 
 JFIF, EXIF, ADOBE, COMMENT, SCAN = 0xE0, 0xE1, 0xEE, 0xFE, 0xDA
-PROGRESSIVE, LOSSLESS, JPEG_LS = (0xC2, 0xCA), 0xC3, 0xF7
-CODINGS = (0xC0, 0xC1, 0xC9, *PROGRESSIVE, LOSSLESS, JPEG_LS)
+BASELINE, PROGRESSIVE, LOSSLESS, JPEG_LS = 0xC0, (0xC2, 0xCA), 0xC3, 0xF7
+CODINGS = (BASELINE, 0xC1, 0xC9, *PROGRESSIVE, LOSSLESS, JPEG_LS)
 RARE_CODINGS = (0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF)
 _NAMES = {JFIF: b"JFIF\0", EXIF: b"Exif\0\0", ADOBE: b"Adobe"}
 END = b"\xff\xd9"
@@ -51,6 +51,8 @@ class JpegHeader:
     """For each component."""
     orientation: int
     names_color_space: bool
+    is_ycbcr: bool
+    """Beyond doubt: decoders differ on Adobe's segment, and on components named R, G and B."""
     scan_at: int
 
 
@@ -94,6 +96,7 @@ def read_jpeg_header(data: bytes) -> JpegHeader:
         sampling=frame[7::3],
         orientation=exif_orientation(segments[EXIF][1]) if EXIF in segments else UPRIGHT,
         names_color_space=JFIF in segments or ADOBE in segments,
+        is_ycbcr=frame[6::3] == b"\1\2\3" and ADOBE not in segments,
         scan_at=segments[SCAN][0],
     )
 

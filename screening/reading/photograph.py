@@ -13,9 +13,11 @@ from screening.errors import UsageError
 from screening.reading.failures import decoding
 from screening.reading.limits import check_pixels
 from screening.reading.orientation import UPRIGHT, swaps_sides, turn_upright
+from screening.reading.resize import resize
 from screening.reading.samples import Pixels, is_unit_range, shrink, to_rgb
 
 Eye = Literal["left", "right"]
+Resize = Callable[[Pixels, tuple[int, int], bool], Pixels]
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Photograph:
     patient_id: str | None = None
     eye: Eye | None = None
     taken_on: date | None = None
+    resize: Resize = field(default=resize, repr=False)
+    """For what `decode` gives, which may lie on a GPU. The result is in main memory."""
 
     def __post_init__(self) -> None:
         check_pixels(self.stored_width, self.stored_height)
@@ -47,13 +51,17 @@ class Photograph:
 
         The array may be shared with other callers: copy it before drawing on it.
         """
-        reduction = next((factor for factor in (8, 4, 2) if factor * at_least <= 1), 1)
+        reduction = reduction_for(at_least)
         with decoding():
             pixels = self.decode(reduction)
             shape = (-(-self.stored_height // reduction), -(-self.stored_width // reduction), 3)
             if pixels.shape != shape:
                 raise ValueError(f"The header promised {shape}, and {pixels.shape} came.")
             return turn_upright(pixels, self.orientation)
+
+
+def reduction_for(at_least: float) -> int:
+    return next((factor for factor in (8, 4, 2) if factor * at_least <= 1), 1)
 
 
 def shrinking(decode_whole: Callable[[], Pixels]) -> Callable[[int], Pixels]:

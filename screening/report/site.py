@@ -3,9 +3,9 @@
 import os
 
 from screening.errors import UsageError
-from screening.results import layout
 from screening.results.directory import Directory
 from screening.results.folder import ResultsFolder, directory_at
+from screening.storage import layout
 
 CASES = "cases"
 

@@ -20,7 +20,7 @@ from screening.report.scope import Row, Scope, fetch, narrow
 from screening.report.site import CASES, Site
 from screening.report.worklists import Worklist, read_worklists, visit_key
 from screening.results.folder import ResultsFolder
-from screening.results.layout import REPORT_MARK
+from screening.storage.layout import REPORT_MARK
 
 THREADS = 4
 """They fetch, encode and store, while the network takes one image at a time."""

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from screening.errors import ScreeningError
-from screening.results import layout
+from screening.storage import layout
 from screening.storage.locations import join
 from screening.storage.parquet import parse_parquet
 from screening.storage.store import Store, read_if_present

@@ -20,10 +20,10 @@ from pydantic import ValidationError
 
 from screening.errors import UsageError
 from screening.network.model import Model, parse_model
-from screening.results import layout
 from screening.results.directory import Directory
 from screening.results.runs import Run
 from screening.results.state import State
+from screening.storage import layout
 from screening.storage.locations import locate, unescape
 from screening.storage.stores import open_store
 

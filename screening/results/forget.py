@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from screening.errors import UsageError
-from screening.results import layout
 from screening.results.folder import ResultsFolder, save_run
 from screening.results.journal import Draft
 from screening.results.writer import Writer
+from screening.storage import layout
 from screening.storage.locations import escape, is_s3, locate, unescape
 
 ERASED_SOURCE = "(forgotten)"

@@ -14,8 +14,8 @@ from typing import TypeVar
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
-from screening.results import layout
 from screening.results.directory import Directory, parquet_bytes
+from screening.storage import layout
 
 T = TypeVar("T")
 

@@ -67,6 +67,10 @@ class Run(BaseModel):
     finished_at: datetime | None = None
     device: str | None = None
     precision: str | None = None
+    decoder: str | None = None
+    """Of large, ordinary JPEGs: `cpu` or `nvjpeg`."""
+    device_remark: str | None = None
+    """Why a worker passed over a faster way to use its GPU."""
     versions: dict[str, str] = {}
     counts: Counts = Counts()
 

@@ -8,9 +8,9 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from screening.errors import UsageError
-from screening.results import layout
 from screening.results.directory import Directory
 from screening.results.journal import Draft
+from screening.storage import layout
 
 
 class State(BaseModel, frozen=True):

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from screening.results import layout
 from screening.results.folder import ResultsFolder
 from screening.results.runs import Run
+from screening.storage import layout
 from screening.storage.store import FETCH_FAILURES
 
 CHANCE = 0.001

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from screening.columns import image_schema, lesion_schema
 from screening.errors import UsageError
 from screening.network.model import Model
-from screening.results import layout
 from screening.results.directory import Directory, parquet_bytes
 from screening.results.folder import PARALLEL_READS, model_file
 from screening.results.journal import Draft, Journal
-from screening.results.layout import HISTORY, IMAGES, LESIONS, STAGING
 from screening.results.staged import lesion_count, unnest
 from screening.results.state import State
+from screening.storage import layout
 from screening.storage.disk import TEMPORARY_SUFFIX
+from screening.storage.layout import HISTORY, IMAGES, LESIONS, STAGING
 from screening.storage.store import FETCH_FAILURES
 
 PART_IMAGES = 25_000

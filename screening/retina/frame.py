@@ -53,7 +53,7 @@ class Frame:
     def across(self) -> float:
         """The longer side, in pixels of the photograph."""
         height, width = self.mask.shape
-        return max(width * self.geometry.step_x, height * self.geometry.step_y)
+        return float(max(width * self.geometry.step_x, height * self.geometry.step_y))
 
     def interior(self, stride: int) -> NDArray[np.bool_]:
         """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
@@ -61,12 +61,16 @@ class Frame:
         return np.asarray(cv2.erode(self.mask[::stride, ::stride], reach) > 0)
 
 
+def first_scale(photograph: Photograph, preprocessing: Preprocessing) -> float:
+    """Guesses that the retina fills the picture. If it does not, it is decoded more finely."""
+    return preprocessing.size / min(photograph.width, photograph.height)
+
+
 def frame_retina(photograph: Photograph, preprocessing: Preprocessing) -> Frame | None:
     """The photograph's frame, or None if nothing in it stands out from the surround."""
     size = preprocessing.size
-    # Guess that the retina fills the picture, and decode more finely only if it does not.
-    pixels = photograph.pixels(size / min(photograph.width, photograph.height))
-    outline = find_outline(pixels)
+    pixels = photograph.pixels(first_scale(photograph, preprocessing))
+    outline = find_outline(pixels, photograph.resize)
     if outline is None or min(np.ptp(outline.points, axis=0)) < 2:
         return None
     extent = max(np.ptp(outline.points, axis=0))
@@ -90,7 +94,7 @@ def _frame_small_retina(
     left, top = np.maximum((points.min(axis=0) - 0.05 * extent) / reduction, 0).astype(int)
     right, bottom = np.ceil((points.max(axis=0) + 0.05 * extent) / reduction).astype(int)
     pixels = pixels[top:bottom, left:right]
-    outline = find_outline(pixels)
+    outline = find_outline(pixels, photograph.resize)
     if outline is None or min(np.ptp(outline.points, axis=0)) < 2:
         return None
     outline = replace(outline, alone=rough.alone)
@@ -120,10 +124,8 @@ def _cut(
     step = (last - first) / inner
 
     framed = np.zeros((outer[1], outer[0], 3), np.uint8)
-    framed[margin[1] : margin[1] + inner[1], margin[0] : margin[0] + inner[0]] = cv2.resize(
-        pixels[first[1] : last[1], first[0] : last[0]],
-        tuple(inner),
-        interpolation=cv2.INTER_AREA if np.max(scale) < 1 else cv2.INTER_CUBIC,
+    framed[margin[1] : margin[1] + inner[1], margin[0] : margin[0] + inner[0]] = photograph.resize(
+        pixels[first[1] : last[1], first[0] : last[0]], tuple(inner), True
     )
     polygon = np.round((outline.points - first) / step + margin - 0.5).astype(np.int32)
     mask = np.zeros(framed.shape[:2], np.uint8)

@@ -14,41 +14,54 @@ COARSE = 16
 SAMPLE = 8
 """The spread is measured on every eighth pixel of every eighth row."""
 
+CPU_ROWS = 64
+"""As floats, this many rows stay in a core's cache through all steps."""
 
-def normalize(pixels: Tensor, mask: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """(height, width, 3) uint8 RGB and its (height, width) mask to (1, 3, height, width) float32.
 
-    Around the retina it is 0. Works on any device. The result is laid out channels-last.
+def normalize(
+    pixels: Tensor, mask: Tensor, preprocessing: Preprocessing, out: Tensor | None = None
+) -> Tensor:
+    """(height, width, 3) uint8 RGB and its (height, width) mask to (1, 3, height, width) floats.
+
+    Around the retina it is 0. Works on any device. The result, like `out`, is channels-last.
     """
-    if preprocessing.levels == "range":
-        levels = (pixels * mask[..., None]).float()
-        levels -= levels.min()
-        return levels.div_(levels.max().clamp_min(1))[None].permute(0, 3, 1, 2)
-    return _even_out(pixels, mask, preprocessing.background_sigma)
-
-
-def _even_out(pixels: Tensor, mask: Tensor, sigma: float) -> Tensor:
-    """Each channel loses its local mean and is divided by its spread."""
-    height, width = mask.shape
+    result = (
+        pixels.new_empty(pixels.shape, dtype=torch.float32) if out is None else out[0].movedim(0, 2)
+    )
     with torch.autocast(pixels.device.type, enabled=False):
-        weight = mask[None, 1::4, 1::4].float()
-        sparse = torch.cat([pixels[1::4, 1::4].permute(2, 0, 1) * weight, weight])
-        coarse = functional.avg_pool2d(sparse, COARSE // 4)
-        rows, columns = (_gaussian(n, sigma / COARSE, pixels.device) for n in coarse.shape[1:])
-        smooth = rows @ coarse @ columns
-        mean = smooth[:3] / smooth[3].clamp_min(1e-6)
+        if preprocessing.levels == "range":
+            levels = (pixels * mask[..., None]).float()
+            result.copy_(levels.sub_(levels.min()).div_(levels.max().clamp_min(1)))
+        else:
+            _even_out(pixels, mask, preprocessing.background_sigma, result)
+    return result[None].permute(0, 3, 1, 2)
 
-        # Widening the few coarse rows first leaves one matrix product for the large step.
-        wide = _linear(width, pixels.device) @ mean.permute(1, 2, 0)
-        detail = pixels.reshape(height, -1).float()
-        detail = detail.addmm_(_linear(height, pixels.device), wide.flatten(1), alpha=-1)
-        detail = detail.view(height, width, 3)
 
-        sample = detail[::SAMPLE, ::SAMPLE][mask[::SAMPLE, ::SAMPLE].bool()].abs()
-        if len(sample):
-            spread = sample.kthvalue(1 + len(sample) * 3 // 4, dim=0).values
-            detail.view(height, -1).div_((1 + 2 * spread).repeat(width))
-        return detail.mul_(mask[..., None])[None].permute(0, 3, 1, 2)
+def _even_out(pixels: Tensor, mask: Tensor, sigma: float, out: Tensor) -> None:
+    """Each channel loses its local mean and is divided by its spread."""
+    (height, width), device = mask.shape, pixels.device
+    weight = mask[None, 1::4, 1::4].float()
+    sparse = torch.cat([pixels[1::4, 1::4].permute(2, 0, 1) * weight, weight])
+    coarse = functional.avg_pool2d(sparse, COARSE // 4)
+    rows, columns = (_gaussian(n, sigma / COARSE, device) for n in coarse.shape[1:])
+    smooth = rows @ coarse @ columns
+    mean = smooth[:3] / smooth[3].clamp_min(1e-6)
+    down, across = _linear(height, device), _linear(width, device)
+
+    sampled = down[::SAMPLE] @ mean @ across[::SAMPLE].T - pixels[::SAMPLE, ::SAMPLE].movedim(2, 0)
+    sample = sampled.flatten(1)[:, mask[::SAMPLE, ::SAMPLE].flatten().bool()].abs_()
+    count = sample.shape[1]
+    spread = sample.kthvalue(1 + count * 3 // 4).values if count else sample.new_zeros(3)
+    gain = (1 / (1 + 2 * spread)).repeat(width)
+
+    # Widening the few coarse rows first leaves one small matrix product for each band.
+    wide = (across @ mean.permute(1, 2, 0)).flatten(1)
+    step = CPU_ROWS if device.type == "cpu" else height
+    for top in range(0, height, step):
+        band = slice(top, top + step)
+        near = slice(max(top // COARSE - 1, 0), (top + step) // COARSE + 1)
+        detail = pixels[band].flatten(1).float().addmm_(down[band, near], wide[near], alpha=-1)
+        out[band] = detail.mul_(gain).view(-1, width, 3).mul_(mask[band, :, None].float())
 
 
 @cache

@@ -7,6 +7,9 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from screening.reading.photograph import Resize
+from screening.reading.resize import resize
+
 SEARCH_SIZE = 512
 """The retina is found on a copy with about this longer side."""
 
@@ -35,12 +38,12 @@ class Outline:
     """False if the picture holds a second field, as an export of both eyes does."""
 
 
-def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
+def find_outline(pixels: NDArray[np.uint8], resize: Resize = resize) -> Outline | None:
     """Outline the retina in (height, width, 3) RGB pixels. None for a flat picture."""
     height, width = pixels.shape[:2]
     scale = min(1.0, SEARCH_SIZE / max(height, width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    small = cv2.blur(cv2.resize(pixels, size), (3, 3))
+    small = cv2.blur(resize(pixels, size, False), (3, 3))
     lit = cv2.morphologyEx(_lit(small), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not contours:

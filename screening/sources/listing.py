@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from screening.columns import image_schema
 from screening.errors import UsageError
 from screening.reasons import Reason
-from screening.results import layout
 from screening.sources.globs import Glob
 from screening.sources.identity import Identity
 from screening.sources.manifest import MANIFEST_SUFFIXES, read_manifest
 from screening.sources.name_pattern import NamePattern
 from screening.sources.skipped import is_skipped_file, is_skipped_folder
+from screening.storage import layout
 from screening.storage.locations import is_s3, join, locate, name_of, parent, unescape
 from screening.storage.store import STORAGE_FAILURES, StorageError, StoredFile
 from screening.storage.stores import Stores

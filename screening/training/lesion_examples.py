@@ -31,7 +31,8 @@ class LesionExamples:
         cls, images: Sequence[LabelledImage], classes: Sequence[str], retina_width: int | None
     ) -> "LesionExamples":
         """Images with no label at all only lend their retinas to the patches."""
-        examples, hosts = cls(classes), []
+        examples = cls(classes)
+        hosts: list[Frame] = []
         patches = [image for image in images if image.patch_class]
         for image in images:
             if image.masks is not None:

@@ -15,7 +15,7 @@ REACH = 40
 LEVELS = (0.45, 0.55, 0.65, 0.75, 0.85)
 """Shares of a point's contrast. Its lesion ends at the lowest that closes around it."""
 LEAST_RADIUS = 3
-DOUBT = 2
+DOUBT = 8
 """Frame pixels outside an outline in which the lesion may go on."""
 
 

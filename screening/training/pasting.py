@@ -54,7 +54,7 @@ def paste_patches(
         while waiting and free.sum() > 0.8 * host.mask.sum():
             picture, name = waiting.pop()
             # A piece of another retina goes in too, so that a seam tells nothing.
-            other = hosts[random.integers(len(hosts))]
+            other = hosts[int(random.integers(len(hosts)))]
             piece = _room(other.mask, picture, random)
             decoys = [] if piece is None else [(other.pixels[piece], NORMAL)]
             for pixels, kind in ((picture, name), *decoys):

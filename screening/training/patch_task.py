@@ -50,7 +50,7 @@ class PatchTask(Task):
     def __init__(
         self, recipe: PatchRecipe, images: Sequence[LabelledImage], labeller: Screener | None
     ) -> None:
-        self.settings = patch_settings(recipe)
+        self.settings, self.turn = patch_settings(recipe), recipe.turn
         self.classes = [NORMAL, *recipe.classes]
         self.network = PatchClassifier(len(recipe.classes), recipe.backbone)
         if labeller is not None:
@@ -78,7 +78,10 @@ class PatchTask(Task):
 
     def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
         patches = [self.training[pick] for pick in picks]
-        return as_batch([augment(patch.pixels, random) for patch in patches]), self._labels(patches)
+        pictures = [augment(patch.pixels, random) for patch in patches]
+        if self.turn:
+            pictures = [np.rot90(p[:: random.choice([-1, 1])], random.choice(4)) for p in pictures]
+        return as_batch(pictures), self._labels(patches)
 
     def loss(self, output: Tensor, targets: list[Tensor]) -> Tensor:
         return functional.cross_entropy(output.float(), targets[0])

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from screening.cluster.session import ray_session
-from screening.errors import ScreeningError, UsageError
+from screening.errors import ScreeningError, UsageError, make_folder
 from screening.network.model import Model, load_model
+from screening.storage.locations import S3_SCHEME, is_s3, join, unescape
+from screening.storage.stores import open_store
 from screening.training.inputs import Inputs
 from screening.training.recipe import NetworkRecipe
 
@@ -19,7 +21,7 @@ class Placement:
     """Where a training runs."""
 
     checkpoints: str
-    """An absolute folder or a URL."""
+    """A location."""
     address: str | None = None
     workers: int | None = None
     """None takes the recipe's."""
@@ -36,6 +38,8 @@ def train_network(
     say: Callable[[str], None],
 ) -> tuple[Model, dict[str, Any]]:
     """The trained model and its curves. The same call resumes a training that was killed."""
+    name = f"{recipe.name}-{_fingerprint(recipe, inputs)}"
+    storage = _storage(placement.checkpoints, name)
     with ray_session(placement.address, placement.cpus, lean=True):
         # Ray is imported only now, since the session has to set it up first.
         import ray.train
@@ -57,9 +61,9 @@ def train_network(
                 num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
             ),
             run_config=ray.train.RunConfig(
-                name=f"{recipe.name}-{_fingerprint(recipe, inputs)}",
-                storage_path=placement.checkpoints,
+                name=name,
                 checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+                **storage,
             ),
         )
         refusals: list[UsageError] = []
@@ -82,6 +86,20 @@ def train_network(
         assert result.checkpoint is not None and result.metrics is not None
         with result.checkpoint.as_directory() as folder:
             return load_model(Path(folder, MODEL_FILE)), result.metrics
+
+
+def _storage(checkpoints: str, name: str) -> dict[str, Any]:
+    """Ray's options for the place, once a write has shown that it is usable."""
+    if not is_s3(checkpoints):
+        make_folder(Path(unescape(checkpoints), name))
+        return {"storage_path": unescape(checkpoints)}
+    import s3fs
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+    open_store(checkpoints).write(join(checkpoints, f"{name}/started"), b"", checkpoints)
+    # Through s3fs, as everything else: Arrow's own client finds its credentials differently.
+    files = PyFileSystem(FSSpecHandler(s3fs.S3FileSystem(use_listings_cache=False)))
+    return {"storage_path": checkpoints.removeprefix(S3_SCHEME), "storage_filesystem": files}
 
 
 def _share_out(workers: int, cpus: int | None, gpu: bool | None) -> tuple[int, bool]:

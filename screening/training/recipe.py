@@ -138,6 +138,8 @@ class PatchRecipe(NetworkRecipe):
     stride: int = Field(32, ge=LEAST_STRIDE)
     wide_share: Share = 0.0
     """Of the small lesions, those cut at about a window's size instead of closely."""
+    turn: bool = False
+    """Also mirror patches and turn them by quarters, which the paper does not."""
     labeller: str | None = None
     """A model that marks `high_risk` places on grade-4 images."""
 

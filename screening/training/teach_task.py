@@ -18,7 +18,7 @@ from screening.training.canvas import Canvas, centroids
 from screening.training.lesion_task import LesionTask
 from screening.training.recipe import LesionRecipe, TeachRecipe
 
-PATCH = 96
+PATCH = 192
 KNOWN_LOGIT = 2.0
 """Where an old class is this sure, the place is taken to show that and not the new finding."""
 DISC_SIDE = 61

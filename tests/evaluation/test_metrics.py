@@ -4,15 +4,19 @@ from sklearn import metrics
 
 from screening.evaluation import grading_scores, matching, pixels
 from screening.evaluation.figure import measure, measure_share, share
-from screening.evaluation.lesion_scores import true_lesions
+from screening.evaluation.matching import TrueLesions
+from screening.retina.frame import Frame
 from screening.retina.geometry import Geometry
+
+BLANK = np.zeros((1024, 1024), np.uint8)
+FRAME = Frame(BLANK, BLANK, Geometry(1024, 1024, 0, 0, 1, 1), None)
 
 
 def lesions_at(*points):
     mask = np.zeros((1024, 1024), bool)
     for x, y in points:
         mask[y - 1 : y + 2, x - 1 : x + 2] = True
-    return true_lesions(mask, Geometry(1024, 1024, 0, 0, 1, 1))
+    return TrueLesions.in_mask(mask, FRAME)
 
 
 def test_pixel_metrics_worked_out_by_hand():
@@ -61,7 +65,7 @@ def test_an_image_without_lesions_gives_no_hit():
 def test_a_lesion_is_leniently_found_by_any_pixel_in_reach():
     plane = np.zeros((512, 512), np.float32)
     plane[50, 100], plane[100, 100] = 3, 9  # 100 px and 142 px from the first lesion
-    assert lesions_at((100, 100), (900, 900)).lenient_scores(plane, 2).tolist() == [3, 0]
+    assert lesions_at((100, 100), (900, 900)).lenient_scores(plane, FRAME).tolist() == [3, 0]
 
 
 def test_curve_areas_worked_out_by_hand():

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from screening.network.architectures import build_network, fold_norms
+from screening.network.architectures import build_network
+from screening.network.fusing import for_inference
 from screening.network.model import load_model
 from screening.reading.photograph import photograph_from_array
 from screening.retina.frame import frame_retina
@@ -42,9 +43,9 @@ def test_a_patch_with_margin_gives_its_region_of_the_whole_map(network, pixels):
 
 
 @torch.no_grad()
-def test_folding_the_norms_changes_nothing(network, pixels):
+def test_folding_and_fusing_change_nothing(network, pixels):
     patch = pixels[..., 256:512, 256:512]
     before = network(patch)
-    fold_norms(network)
+    network = for_inference(network, torch.device("cpu"), torch.float32)
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
     torch.testing.assert_close(network(patch), before, atol=1e-3, rtol=0)

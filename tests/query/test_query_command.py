@@ -137,3 +137,8 @@ def test_ctrl_c_stops_a_long_query(results):
     finally:
         ctrl_c.cancel()
         signal.signal(signal.SIGINT, earlier)
+
+
+def test_sql_that_is_not_utf_8_is_refused(results):
+    with pytest.raises(UsageError, match="not UTF-8"):
+        query_results(results, "SELECT 'caf\udce9'")

@@ -6,8 +6,8 @@ import pytest
 
 from screening.columns import IMAGE_COLUMNS, LESION_COLUMNS
 from screening.errors import ScreeningError, UsageError
-from screening.results import layout
 from screening.results.folder import ResultsFolder, check_vacant, directory_at
+from screening.storage import layout
 from tests.archives import new_writer, publish, tiny_model
 
 DOCS = Path(__file__).parents[2] / "docs" / "tables.md"

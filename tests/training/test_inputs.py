@@ -24,7 +24,10 @@ def test_every_shipped_recipe_is_valid(path):
         ("options.width=[8]", "unexpected keyword argument 'width'"),
         ("patch=", "not TOML"),
         ('method="forest"', "forest"),
-        ('classes=["spot", "scar"]', "no training image has a mask of the class 'scar'"),
+        (
+            'classes=["spot", "scar"]',
+            "no training image has a mask, mark or patch of the class 'scar'",
+        ),
         ('classes=["dr"]', "dr_score"),
         ('data=["nowhere"]', "nowhere does not exist"),
         ('start="default"', "must have the classes of default"),

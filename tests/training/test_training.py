@@ -12,7 +12,7 @@ from screening.network.model import load_model
 from screening.training.inputs import read_inputs
 from screening.training.loop import State, fit
 from screening.training.recipe import read_recipe
-from screening.training.worker import build_task
+from screening.training.tasks import build_task
 
 JOB = Path(__file__).parents[2] / "train/train_model.py"
 

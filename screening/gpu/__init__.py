@@ -1,0 +1,1 @@
+"""The same stages, with decoding, resampling and the networks on a GPU."""
