@@ -75,7 +75,8 @@ class LesionTask(Task):
 
     def start_round(self, done: float, device: torch.device) -> None:
         """Find what the network takes for lesions on healthy eyes, to show it those more often."""
-        if self.recipe.mined_share and (done >= MINING_STARTS or self.recipe.start):
+        mines = self.recipe.mined_share and (self.healthy or self.foreign)
+        if mines and (done >= MINING_STARTS or self.recipe.start):
             classes = self.recipe.classes
             bright = [index for index, name in enumerate(classes) if name in BRIGHT_CLASSES]
             self.mistakes = self._mistakes(self.healthy, list(range(len(classes))), device)
@@ -98,13 +99,13 @@ class LesionTask(Task):
                 continue
             found = (self._logits(canvas, device) > SUSPECT_LOGIT).any(dim=0).cpu().numpy()
             _, labels = cv2.connectedComponents(widen(found.view(np.uint8), SUSPECT_MARGIN))
-            known = [0, *np.unique(labels[canvas.targets.any(axis=2)])]
+            known = [0]
             for each, points in self.training.look_alikes:
                 if each is canvas:
                     x, y = points.round().astype(int).clip(0, np.array(labels.shape[::-1]) - 1).T
                     known += list(labels[y, x])
             canvas.unsure = around_lesions(canvas.targets)
-            canvas.unsure[~np.isin(labels, known)] = 255
+            canvas.unsure[~np.isin(labels, known) & ~canvas.targets.any(axis=2)] = 255
 
     def _logits(self, canvas: Canvas, device: torch.device) -> Tensor:
         """(class, height, width), at the canvas's own size."""

@@ -40,9 +40,11 @@ class Schedule(Section):
 
 
 class TeachSchedule(Schedule):
-    rounds: PositiveInt = 5
-    steps_per_round: PositiveInt | None = 240
-    batch: PositiveInt = 16
+    """Short, since a longer one learns thirty examples by heart and finds fewer others."""
+
+    rounds: PositiveInt = 4
+    steps_per_round: PositiveInt | None = 60
+    batch: PositiveInt = 6
     learning_rate: PositiveFloat = 1e-3
     keep: Literal["best", "last"] = "last"
 

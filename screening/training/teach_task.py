@@ -19,6 +19,8 @@ from screening.training.lesion_task import LesionTask
 from screening.training.recipe import LesionRecipe, TeachRecipe
 
 PATCH = 192
+OLD_SHARE = 0.22
+"""Of the patches, those centered on a lesion of an old class."""
 KNOWN_LOGIT = 2.0
 """Where an old class is this sure, the place is taken to show that and not the new finding."""
 DISC_SIDE = 61
@@ -26,7 +28,7 @@ DISC_SIDE = 61
 
 
 class TeachTask(LesionTask):
-    look_alike_share = 0.3
+    look_alike_share = 0.08
 
     def __init__(
         self, recipe: TeachRecipe, images: Sequence[LabelledImage], start: Model, device: str
@@ -40,7 +42,7 @@ class TeachTask(LesionTask):
         }
         shared = recipe.model_dump(exclude={"method"})
         lesions = LesionRecipe.model_construct(
-            **shared, method="lesions", options=known.options, patch=PATCH
+            **shared, method="lesions", options=known.options, patch=PATCH, mined_share=OLD_SHARE
         )
         super().__init__(lesions, images, {**weights, **blank})
         self._mine_look_alikes(build_network(known, weights).eval(), torch.device(device))
@@ -51,9 +53,9 @@ class TeachTask(LesionTask):
         for canvas in self.training.labelled:
             with torch.no_grad(), low_precision(device):
                 found = (old(canvas.tensor(device))[0] > KNOWN_LOGIT).cpu().numpy()
-            for points in (*(centroids(each) * MAP_STRIDE for each in found), _disc(canvas)):
-                if len(points):
-                    self.training.look_alikes.append((canvas, points))
+            lesions = (centroids(each) * MAP_STRIDE for each in found)
+            self.mistakes += [(canvas, points) for points in lesions if len(points)]
+            self.training.look_alikes.append((canvas, _disc(canvas)))
 
     def model(self, weights: dict[str, Tensor]) -> Model:
         taught, old = super().model(weights), self.start.settings
