@@ -1,8 +1,10 @@
 """What a worker's child process runs: files in, verdicts out, on the best device that it has."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 import torch
 
 from screening.findings.screener import Screener, dedicate_process
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def build(model: Model, threads: int, gpu: bool) -> Callable[[Sequence[bytes]], list[Verdict]]:
+    _do_without_pandas()
     on_gpu: GpuScreener | None = None
     remark = None
     if gpu and torch.cuda.is_available():
@@ -33,3 +36,12 @@ def build(model: Model, threads: int, gpu: bool) -> Callable[[Sequence[bytes]], 
         ]
 
     return screen
+
+
+def _do_without_pandas() -> None:
+    """Arrow looks for pandas once. Finding it would add a sixth to the time of a small run."""
+    search_path, sys.path = sys.path, []
+    try:
+        pa.array([0])
+    finally:
+        sys.path = search_path
