@@ -43,11 +43,9 @@ def train(
     address: Annotated[str | None, typer.Option(help="A running Ray cluster.")] = None,
 ) -> None:
     """Train a model from a recipe. Repeating the command resumes a training that was stopped."""
-    from screening.training.recipe import check_recipe, read_keys
+    from screening.training.recipe import read_recipe
 
-    given = {"data": data, "photographs": photographs}
-    keys = read_keys(recipe) | {key: value for key, value in given.items() if value}
-    wanted = check_recipe(keys, changes or (), f"The recipe {recipe}")
+    wanted = read_recipe(recipe, changes or (), data=data, photographs=photographs)
     output = output or Path("models", f"{wanted.name}.safetensors")
     _train(wanted, output, checkpoints, address, workers, cpus, gpu)
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from screening.datasets.labels import LabelledImage
 from screening.findings.screener import Screener
-from screening.reading.formats import open_photograph
 from screening.reading.photograph import photograph_from_array
 from screening.retina.outline import find_outline
 
@@ -80,7 +79,7 @@ def worsened_rows(
         data = image.path.read_bytes()
         rows: dict[str | None, dict[str, Any]] = {None: screener.screen(data).summary}
         if rows[None]["action"] == "refer":
-            pixels = open_photograph(data).pixels()
+            pixels = image.open().pixels()
             for name, way in WAYS.items():
                 worse = np.asarray(way(pixels), np.uint8)
                 rows[name] = screener.screen(photograph_from_array(worse)).summary

@@ -63,26 +63,24 @@ def find_components(
 ) -> Components:
     """The components of map `index` of (class, height, width) logits, the highest peak first."""
     inside = logits[index] > min(edge, least_peak)
-    # Lesions are few, so all but the labelling works on their cells alone.
-    where = np.flatnonzero(inside)
-    labels = np.zeros(inside.shape, np.int32)
+    width = inside.shape[1]
+    labels, where = np.zeros(inside.shape, np.int32), np.flatnonzero(inside)
     if len(where):
-        rows = slice(where[0] // inside.shape[1], where[-1] // inside.shape[1] + 1)
+        rows = slice(where[0] // width, where[-1] // width + 1)
         cv2.connectedComponents(inside[rows].view(np.uint8), labels[rows])
-    owners = labels.ravel()[where]
-    order = np.argsort(owners, kind="stable")
-    ids, starts, cells = np.unique(owners[order], return_index=True, return_counts=True)
-    where = where[order]
-    points = np.column_stack(np.divmod(where, inside.shape[1])[::-1])
-    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-    peaks = np.maximum.reduceat(logits.reshape(len(logits), -1)[:, where].T, starts)
+    # OpenCV's statistics visit every cell. Lesions are few, so these take only their runs in a row.
+    runs = np.flatnonzero((np.diff(where, prepend=-2) > 1) | (where % width == 0))
+    order = np.argsort(labels.ravel()[where[runs]], kind="stable")
+    peaks = np.maximum.reduceat(logits.reshape(len(logits), -1).take(where, 1), runs, 1).T[order]
+    firsts, lengths = where[runs][order], np.diff(runs, append=len(where))[order]
+    left = np.column_stack(np.divmod(firsts, width)[::-1])
+    right = left + np.outer(lengths - 1, [1, 0])
+
+    ids, starts = np.unique(labels.ravel()[firsts], return_index=True)
+    low, high = np.minimum.reduceat(left, starts), np.maximum.reduceat(right, starts)
+    cells, peaks = np.add.reduceat(lengths, starts), np.maximum.reduceat(peaks, starts)
+    centers = np.add.reduceat((left + right) / 2 * lengths[:, None], starts) / cells[:, None]
     kept = np.argsort(-peaks[:, index], kind="stable")
     kept = kept[peaks[kept, index] >= least_peak]
-    return Components(
-        labels,
-        ids[kept],
-        np.hstack([low, high - low + 1])[kept],
-        cells[kept],
-        (np.add.reduceat(points, starts) / cells[:, None])[kept],
-        peaks[kept],
-    )
+    boxes = np.hstack([low, high - low + 1])
+    return Components(labels, ids[kept], boxes[kept], cells[kept], centers[kept], peaks[kept])

@@ -1,6 +1,7 @@
 """All stages of one image, fused in one process."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import torch
@@ -18,6 +19,8 @@ class Screener:
     def __init__(self, model: Model, device: str = "cpu") -> None:
         self.model = model
         self.predictor = Predictor(model, device)
+        self._threads = torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(self._threads, initializer=_use_one_thread)
 
     def screen(self, data: bytes | Photograph) -> Findings:
         """Screen a file's bytes. What cannot be read or judged gets a row that says why."""
@@ -25,10 +28,18 @@ class Screener:
         return describe(prepared, self.predict(prepared), self.model)
 
     def screen_all(self, files: Sequence[bytes]) -> list[Findings]:
+        """With enough files each thread takes its own, since decoding cannot be shared."""
+        if 1 < self._threads <= len(files):
+            return list(self._pool.map(self.screen, files))
         return [self.screen(data) for data in files]
 
     def predict(self, prepared: Prepared) -> Prediction | None:
         return None if prepared.frame is None else self.predictor.predict([prepared.frame])[0]
+
+
+def _use_one_thread() -> None:
+    torch.init_num_threads()  # Or its first use in this thread would undo the next line.
+    torch.set_num_threads(1)
 
 
 def dedicate_process(threads: int) -> None:

@@ -97,7 +97,9 @@ class Quarantine(Generic[T]):
         connection = self._connect()
         answer: list[T | Unfit] | Unfit | WorkerError | None = None
         with suppress(EOFError, ConnectionError):
-            connection.send(files)
+            connection.send(len(files))
+            for data in files:
+                connection.send_bytes(data)
             answer = connection.recv()
         if not isinstance(answer, list):
             self.close()
@@ -128,7 +130,7 @@ def _serve(module: str, connection: Connection) -> None:
     gc.enable()
     connection.send("ready")
     while True:
-        files = connection.recv()
+        files = [connection.recv_bytes() for _ in range(connection.recv())]
         try:
             answer = function(files)
         except WorkerError as error:

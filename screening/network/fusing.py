@@ -1,14 +1,20 @@
 """Rewrites a network for inference, so that it passes over its memory fewer times."""
 
+import math
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from screening.network.convnext import Expansion
 from screening.network.lesion_network import Unit
+
+SIZES_KEPT = 8
+"""A camera gives frames of one or two sizes."""
 
 
 def for_inference(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
@@ -37,6 +43,8 @@ def _fuse_convolutions(block: nn.Module) -> None:
         elif isinstance(layer, nn.Conv2d):
             activation = "gelu" if isinstance(layer, Expansion) else "none"
             setattr(block, name, FusedConvolution(layer, activation))
+        elif isinstance(layer, nn.MaxPool2d):
+            setattr(block, name, PoolAfterRelu(layer))
         else:
             _fuse_convolutions(layer)
 
@@ -51,21 +59,40 @@ class FusedConvolution(nn.Module):
         super().__init__()
         assert isinstance(layer, nn.Conv2d)
         shape = (layer.padding, layer.stride, layer.dilation, layer.groups)
-        # Without a typical input, oneDNN picks a layout that only its slow kernels take.
-        typical = [1, layer.in_channels, 64, 64]
-        reorder = torch.ops.mkldnn._reorder_convolution_weight
-        weight = reorder(layer.weight.detach(), *shape, typical)
-        self._layer = (weight, None if layer.bias is None else layer.bias.detach(), *shape)
-        self._activation: tuple[object, ...] = (
-            activation,
-            [],
-            "none" if activation == "gelu" else "",
-        )
+        lay_out = partial(torch.ops.mkldnn._reorder_convolution_weight, layer.weight.data, *shape)
+        # oneDNN wants another layout for another size of input, and is slow to convert between two.
+        self._weight = lru_cache(SIZES_KEPT)(lay_out)
+        self._rest = (None if layer.bias is None else layer.bias.data, *shape)
+        self._activation: tuple[object, ...] = (activation, [], "none" * (activation == "gelu"))
 
     def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
         convolve = torch.ops.mkldnn._convolution_pointwise
+        layer = (self._weight(features.shape), *self._rest)
         if shortcut is None:
-            result = convolve.default(features, *self._layer, *self._activation)
+            result = convolve.default(features, *layer, *self._activation)
         else:
-            result = convolve.binary(features, shortcut, *self._layer, "add", 1, *self._activation)
+            result = convolve.binary(features, shortcut, *layer, "add", 1, *self._activation)
         return cast(Tensor, result)
+
+
+class PoolAfterRelu(nn.Module):
+    """PyTorch's pooling also notes where each maximum was, which takes most of its time."""
+
+    def __init__(self, pool: nn.MaxPool2d) -> None:
+        super().__init__()
+        self._shape = cast(tuple[int, int, int], (pool.kernel_size, pool.stride, pool.padding))
+        self._round = math.ceil if pool.ceil_mode else math.floor
+
+    def forward(self, features: Tensor) -> Tensor:
+        side, stride, margin = self._shape
+        spans = [
+            stride * self._round((n + 2 * margin - side) / stride) + 1 for n in features.shape[2:]
+        ]
+        # Values are not negative here: so zero is neutral, and they sort as their bits do.
+        bits = features.view(torch.int16 if features.itemsize == 2 else torch.int32)
+        bits = functional.pad(bits, (margin, stride) * 2)
+        bits = reduce(
+            torch.maximum, (bits[:, :, at : at + spans[0] : stride] for at in range(side))
+        )
+        bits = reduce(torch.maximum, (bits[..., at : at + spans[1] : stride] for at in range(side)))
+        return bits.view(features.dtype)

@@ -25,7 +25,7 @@ DENSE_INPUTS = {"alexnet": 256 * 3 * 3, "vgg16": 512 * 4 * 4}
 
 CONTRAST_GAIN = 12.0
 """Gives a typical lesion a height of about 1."""
-WINDOWS_AT_ONCE = {"cpu": 48, "cuda": 1024}
+WINDOWS_AT_ONCE = {"cpu": 8, "cuda": 1024}
 
 
 class PatchClassifier(nn.Module):

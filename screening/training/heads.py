@@ -25,7 +25,7 @@ SPLITS = 5
 HIGH_RISK_PEAK = "high_risk.top_1"
 
 TARGETS: dict[HeadName, tuple[str, Callable[[LabelledImage], bool | None]]] = {
-    "retinopathy": ("grade_1", lambda image: bool(image.grade) or image.referable),
+    "retinopathy": ("grade_1", lambda image: image.diseased),
     "referral": ("grade_2", lambda image: image.referable),
     "severe": ("grade_3", lambda image: (image.grade or 0) >= 3),
     "proliferative": (HIGH_RISK_PEAK, lambda image: image.grade == 4),

@@ -75,8 +75,15 @@ def _check_lesions(recipe: LesionRecipe, inputs: Inputs) -> None:
     classes, options = tuple(recipe.classes), recipe.options
     _check_examples(recipe, inputs, {name: (name,) for name in classes})
     build_network(NetworkSettings(architecture="lesions", classes=classes, options=options))
-    if recipe.start and inputs.models[recipe.start].settings.networks[0].classes != classes:
-        raise UsageError(f"The recipe must have the classes of {recipe.start} to start from it.")
+    _check_start(recipe, inputs, "lesions")
+
+
+def _check_start(recipe: LesionRecipe | PatchRecipe, inputs: Inputs, architecture: str) -> None:
+    network = inputs.models[recipe.start].settings.networks[0] if recipe.start else None
+    if network and (network.architecture, list(network.classes)) != (architecture, recipe.classes):
+        raise UsageError(
+            f"The recipe must have the classes of {recipe.start}, and its method, to start from it."
+        )
 
 
 def _check_teaching(recipe: TeachRecipe, inputs: Inputs) -> None:
@@ -101,6 +108,7 @@ def _check_patches(recipe: PatchRecipe, inputs: Inputs) -> None:
         labels.pop(HIGH_RISK, None)
     if all(image.patch_class for image in inputs.images):
         labels[NORMAL] = (NORMAL,)
+    _check_start(recipe, inputs, "window")
     _check_examples(recipe, inputs, labels)
 
 

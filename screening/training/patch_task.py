@@ -16,9 +16,10 @@ from screening.datasets.patches import PUBLISHED_COUNTS, Patch, cut_patches
 from screening.errors import UsageError
 from screening.evaluation.patch_scores import as_batch, classify
 from screening.findings.screener import Screener
-from screening.network.model import Model
+from screening.network.architectures import build_network
+from screening.network.model import Model, Weights
 from screening.network.settings import NetworkSettings, Settings
-from screening.network.sliding_window import PATCH, PatchClassifier
+from screening.network.sliding_window import PATCH
 from screening.retina.frame import Preprocessing
 from screening.training.augment import log_uniform
 from screening.training.loop import Task
@@ -48,30 +49,31 @@ def patch_settings(recipe: PatchRecipe) -> Settings:
 
 class PatchTask(Task):
     def __init__(
-        self, recipe: PatchRecipe, images: Sequence[LabelledImage], labeller: Screener | None
+        self,
+        recipe: PatchRecipe,
+        images: Sequence[LabelledImage],
+        labeller: Screener | None,
+        start: Weights | None,
     ) -> None:
-        self.settings, self.turn = patch_settings(recipe), recipe.turn
+        self.recipe, self.settings = recipe, patch_settings(recipe)
         self.classes = [NORMAL, *recipe.classes]
-        self.network = PatchClassifier(len(recipe.classes), recipe.backbone)
+        self.network = build_network(self.settings.networks[0], start).get_submodule("classifier")
         if labeller is not None:
             images = [_mark_high_risk(i, labeller) if i.grade == 4 else i for i in images]
         folds = recipe.validation_folds
-        self.training = self._cut(
-            [i for i in images if i.fold not in folds], TRAINING_SHARE, recipe.wide_share
-        )
-        self.validation = self._cut(
-            [i for i in images if i.fold in folds], 1 - TRAINING_SHARE, recipe.wide_share
-        )
+        self.training = self._cut([i for i in images if i.fold not in folds], TRAINING_SHARE)
+        self.validation = self._cut([i for i in images if i.fold in folds], 1 - TRAINING_SHARE)
         self.examples = len(self.training)
         for name in self.classes:
             if not any(patch.lesion_class == name for patch in self.training):
                 raise UsageError(f"The training images give no patch of the class {name!r}.")
 
-    def _cut(self, images: Sequence[LabelledImage], share: float, wide_share: float) -> list[Patch]:
+    def _cut(self, images: Sequence[LabelledImage], share: float) -> list[Patch]:
+        share *= self.recipe.patch_factor
         counts = {
             name: round(share * PUBLISHED_COUNTS.get(name, OTHER_COUNT)) for name in self.classes
         }
-        return cut_patches(images, counts, self.settings, wide_share)
+        return cut_patches(images, counts, self.settings, self.recipe.wide_share)
 
     def _labels(self, patches: Sequence[Patch]) -> Tensor:
         return torch.tensor([self.classes.index(patch.lesion_class) for patch in patches])
@@ -79,7 +81,7 @@ class PatchTask(Task):
     def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
         patches = [self.training[pick] for pick in picks]
         pictures = [augment(patch.pixels, random) for patch in patches]
-        if self.turn:
+        if self.recipe.turn:
             pictures = [np.rot90(p[:: random.choice([-1, 1])], random.choice(4)) for p in pictures]
         return as_batch(pictures), self._labels(patches)
 

@@ -128,7 +128,7 @@ class TeachRecipe(NetworkRecipe):
         return [self.start]
 
 
-class PatchRecipe(NetworkRecipe):
+class PatchRecipe(TunableRecipe):
     """Trains a classifier of patches, to be run as a sliding window (Lam et al., 2018)."""
 
     method: Literal["patches"]
@@ -138,6 +138,8 @@ class PatchRecipe(NetworkRecipe):
     backbone: Literal["alexnet", "vgg16", "googlenet", "resnet18", "inception_v3"] = "googlenet"
     window: int = Field(128, ge=16, le=2048)
     stride: int = Field(32, ge=LEAST_STRIDE)
+    patch_factor: PositiveFloat = 1.0
+    """How many times the paper's numbers of patches to cut."""
     wide_share: Share = 0.0
     """Of the small lesions, those cut at about a window's size instead of closely."""
     turn: bool = False
@@ -153,7 +155,7 @@ class PatchRecipe(NetworkRecipe):
 
     @property
     def models(self) -> list[str]:
-        return [self.labeller] if self.labeller else []
+        return [name for name in (self.start, self.labeller) if name]
 
 
 class WholeImageRecipe(NetworkRecipe):
@@ -209,17 +211,16 @@ Recipe = (
 )
 
 
-def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
-    return check_recipe(read_keys(path), changes, f"The recipe {path}")
-
-
-def read_keys(path: Path) -> dict[str, Any]:
+def read_recipe(path: Path, changes: Sequence[str] = (), **given: object) -> Recipe:
+    """Those of `given` that are not empty replace the file's keys."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read the recipe {path}: {error.strerror}.") from error
     except ValueError as error:
         raise UsageError(f"The recipe {path} is not TOML in UTF-8: {error}.") from error
+    keys |= {key: value for key, value in given.items() if value}
+    return check_recipe(keys, changes, f"The recipe {path}")
 
 
 def check_recipe(keys: dict[str, Any], changes: Sequence[str], origin: str) -> Recipe:

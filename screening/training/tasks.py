@@ -23,20 +23,21 @@ from screening.training.whole_image_task import WholeImageTask
 
 def build_task(recipe: NetworkRecipe, inputs: Inputs, device: str) -> Task:
     images, models = inputs.images, inputs.models
+    start = models.get(getattr(recipe, "start", None) or "")
+    weights = start.weights()[0] if start else None
     torch.manual_seed(recipe.seed)
     match recipe:
         case LesionRecipe():
-            start = models[recipe.start].weights()[0] if recipe.start else None
-            return LesionTask(recipe, images, start)
+            return LesionTask(recipe, images, weights)
         case TeachRecipe():
             taught = recipe.model_copy(update={"classes": new_classes(recipe, inputs)})
             return TeachTask(taught, images, models[recipe.start], device)
         case GraderRecipe():
             teacher = Teacher(models[recipe.teacher], device) if recipe.teacher else None
-            return GraderTask(recipe, images, teacher, models.get(recipe.start or ""))
+            return GraderTask(recipe, images, teacher, start)
         case PatchRecipe():
             labeller = Screener(models[recipe.labeller], device) if recipe.labeller else None
-            return PatchTask(recipe, images, labeller)
+            return PatchTask(recipe, images, labeller, weights)
         case _:
             assert isinstance(recipe, WholeImageRecipe)
             return WholeImageTask(recipe, images)

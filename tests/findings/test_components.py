@@ -1,4 +1,7 @@
+import cv2
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from screening.findings.components import find_components
 from screening.retina.geometry import Geometry
@@ -32,3 +35,16 @@ def test_components_worked_out_by_hand():
 def test_an_empty_map_has_no_components():
     found = find_components(np.full((1, 4, 4), -9, np.float32), 0, least_peak=0)
     assert found.peaks.shape == (0, 1)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.integers(1, 12), st.integers(1, 12), st.floats(-3, 3))
+def test_components_equal_opencvs_own_statistics(seed, height, width, shift):
+    logits = np.random.default_rng(seed).normal(shift, 1, (2, height, width)).astype(np.float32)
+    count, labels, stats, centers = cv2.connectedComponentsWithStats((logits[1] > 0).view(np.uint8))
+    peaks = [logits[:, labels == label].max(axis=1) for label in range(1, count)]
+    expected = np.hstack([stats[1:], centers[1:], np.reshape(peaks, (-1, 2))])
+    found = find_components(logits, 1, 0.0)
+    table = np.column_stack([found.boxes, found.cells, found.centers, found.peaks])
+    np.testing.assert_allclose(table, expected[np.argsort(-expected[:, -1])], atol=1e-6)
+    assert [(found.labels == label).sum() for label in found.ids] == list(found.cells)

@@ -4,6 +4,7 @@ import torch
 from screening.network.architectures import build_network
 from screening.network.fusing import for_inference
 from screening.network.model import load_model
+from screening.network.sliding_window import BACKBONES, PatchClassifier
 from screening.reading.photograph import photograph_from_array
 from screening.retina.frame import frame_retina
 from screening.training.canvas import PREPROCESSING, make_canvas
@@ -49,3 +50,17 @@ def test_folding_and_fusing_change_nothing(network, pixels):
     network = for_inference(network, torch.device("cpu"), torch.float32)
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
     torch.testing.assert_close(network(patch), before, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+@torch.no_grad()
+def test_fusing_changes_no_backbone(backbone):
+    torch.manual_seed(0)
+    classifier, patches = PatchClassifier(4, backbone), torch.rand(2, 3, 128, 128)
+    for layer in classifier.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    classifier(patches)  # Sets the norms, so that the signal neither fades nor bursts.
+    before = classifier.eval()(patches)
+    after = for_inference(classifier, torch.device("cpu"), torch.float32)(patches)
+    assert (after - before).abs().max() < (before[0] - before[1]).abs().max() / 20
