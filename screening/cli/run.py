@@ -70,7 +70,7 @@ def run(
     """
     from screening.job.head_start import head_start
 
-    idle = dry_run or ray or address or (cpus is not None and cpus < 1)
+    idle = dry_run or ray or address or gpus or (cpus is not None and cpus < 1)
     with nullcontext() if idle else head_start(source, output, cpus):
         from screening.job.archive import IncompleteRun, screen_archive
 

@@ -1,5 +1,6 @@
 """Decodes ordinary JPEGs with nvJPEG, and resamples them where they land."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")
 """4:4:4, 4:2:2 and 4:2:0, which the hardware takes."""
 HARDWARE_DECODERS = ((8, 0), (9, 0), (10, 0))
 """Compute capabilities. Other GPUs leave half of nvJPEG's work to a core, and gain nothing."""
+NO_MEMORY = re.compile(r"out of memory|ALLOC(ATION)?_FAILED|Failed to .*: 5$", re.MULTILINE)
+"""CUDA, cuDNN, cuBLAS and nvJPEG allocate for themselves. 5 is nvJPEG's ALLOCATOR_FAILURE."""
 
 
 def has_jpeg_hardware(device: str) -> bool:
@@ -71,9 +74,7 @@ def decode_on_device(
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """cuDNN, cuBLAS and nvJPEG allocate for themselves, and each has its own words."""
-    words = ("out of memory", "alloc_failed", "allocation_failed", "allocator_failure")
-    return isinstance(error, torch.OutOfMemoryError) or any(w in str(error).lower() for w in words)
+    return isinstance(error, torch.OutOfMemoryError) or bool(NO_MEMORY.search(str(error)))
 
 
 def _photograph(data: bytes, planes: Tensor, preprocessing: Preprocessing) -> Photograph:

@@ -10,7 +10,7 @@ import torch
 from screening.demo import diseased_retina, healthy_retina
 from screening.errors import WorkerError
 from screening.findings.stages import Prepared
-from screening.gpu.decoding import has_jpeg_hardware
+from screening.gpu.decoding import has_jpeg_hardware, is_out_of_memory
 from screening.gpu.screener import GpuScreener
 from screening.network.model import Model
 from screening.network.precision import fast_dtype
@@ -42,9 +42,9 @@ def checked_screener(
         try:
             screener = GpuScreener(probe, device, dtype, nvjpeg, threads)
             problem = disagreement(expected, screener.predict(files))
-        except WorkerError:
-            raise
         except Exception as error:
+            if isinstance(error, WorkerError) or is_out_of_memory(error):
+                return None, "The GPU had no memory free."
             problem = f"{type(error).__name__}: {error}".partition("\n")[0]
         if problem is None:
             whole = (

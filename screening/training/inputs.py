@@ -100,8 +100,6 @@ def _check_teaching(recipe: TeachRecipe, inputs: Inputs) -> None:
 
 def _check_patches(recipe: PatchRecipe, inputs: Inputs) -> None:
     labels = {name: (name, *recipe.merged.get(name, ())) for name in recipe.classes}
-    if strays := recipe.merged.keys() - labels.keys():
-        raise UsageError(f"merged names {min(strays)!r}, which is not among the classes.")
     if recipe.labeller and HIGH_RISK not in inputs.models[recipe.labeller].classes:
         raise UsageError(f"The labeller {recipe.labeller} has no class {HIGH_RISK}.")
     if recipe.labeller and any(image.grade == 4 for image in inputs.images):

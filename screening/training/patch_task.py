@@ -42,7 +42,7 @@ def patch_settings(recipe: PatchRecipe) -> Settings:
         name=recipe.name,
         preprocessing=PREPROCESSING,
         networks=(network,),
-        merged=recipe.merged,
+        merged={name: each for name, each in recipe.merged.items() if name in recipe.classes},
         notes=recipe.notes,
     )
 
@@ -58,12 +58,14 @@ class PatchTask(Task):
         self.recipe, self.settings = recipe, patch_settings(recipe)
         self.classes = [NORMAL, *recipe.classes]
         self.network = build_network(self.settings.networks[0], start).get_submodule("classifier")
-        if labeller is not None:
+        if labeller is not None and HIGH_RISK in recipe.classes:
             images = [_mark_high_risk(i, labeller) if i.grade == 4 else i for i in images]
         folds = recipe.validation_folds
         self.training = self._cut([i for i in images if i.fold not in folds], TRAINING_SHARE)
         self.validation = self._cut([i for i in images if i.fold in folds], 1 - TRAINING_SHARE)
         self.examples = len(self.training)
+        if not self.validation:
+            raise UsageError("The validation folds give no patch. Change validation_folds.")
         for name in self.classes:
             if not any(patch.lesion_class == name for patch in self.training):
                 raise UsageError(f"The training images give no patch of the class {name!r}.")

@@ -38,7 +38,8 @@ def _draw_curves(curves: dict[str, Any], path: Path) -> None:
         for name in curves["validations"][0]
     }
     figure = Figure((4.5 * len(lines), 3.5), layout="constrained")
-    for axes, (title, values) in zip(figure.subplots(1, len(lines)), lines.items(), strict=True):
+    for place, (title, values) in enumerate(lines.items(), start=1):
+        axes = figure.add_subplot(1, len(lines), place)
         axes.plot(range(1, len(values) + 1), values, marker=".")
         axes.set(title=title, xlabel="round")
         axes.xaxis.get_major_locator().set_params(integer=True)

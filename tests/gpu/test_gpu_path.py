@@ -105,7 +105,7 @@ def test_a_file_that_the_decoder_refuses_changes_no_neighbor(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("CUDNN_STATUS_ALLOC_FAILED")]
+    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("Failed to decode batch: 5")]
 )
 def test_running_out_of_memory_shrinks_the_batch(monkeypatch, error):
     screener, files = on_device(tiny_model()), [*ordinary(), odd()["empty"], *ordinary()]

@@ -71,7 +71,8 @@ def test_a_killed_training_resumes_from_s3(recipe, s3, bucket):
 
     command += ["--checkpoints", f"{bucket}/checkpoints"]
     with psutil.Popen([*SCREENING, *map(str, command)], stdout=subprocess.PIPE, text=True) as first:
-        assert any(line.startswith("Round 2") for line in first.stdout)
+        # Ray records a checkpoint a moment after the round.
+        assert any(line.startswith("Round 3") for line in first.stdout)
         for process in (first, *first.children(recursive=True)):
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGKILL)

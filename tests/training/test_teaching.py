@@ -63,7 +63,9 @@ def assert_taught(model):
 
 def test_one_command_teaches_from_points_and_the_job_reports_the_class(examples, tmp_path):
     output = tmp_path / "my model.safetensors"
-    done = screening("teach", examples / "points.csv", "--output", output, "--set", QUICK)
+    done = screening(
+        "teach", examples / "points.csv", "--output", output, "--set", QUICK, "--cpus", 1
+    )
     assert done.returncode == 0, done.stderr
     assert load_model(output).classes == (*load_model().classes, "blue_spot")
     assert_taught(output)
