@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import pydicom
 import tifffile
+from PIL import Image
 from rich.console import Console
 from rich.table import Table
 from timing import SCREENING, build_archive, hardware, originals, seconds_of
@@ -63,6 +64,11 @@ def as_dicom(pixels):
     return file.getvalue()
 
 
+def middle_of(file):
+    with Image.open(file) as image:
+        return f"{image.width // 2},{image.height // 2}"
+
+
 def time_all(formats, count, scratch):
     times, scratch = {}, scratch / str(count)
     scratch.mkdir()
@@ -81,7 +87,7 @@ def time_all(formats, count, scratch):
     rows = [f"{file.name},{number % 2 * 2},{number // 2}" for number, file in enumerate(files)]
     (archive / "grades.csv").write_text("\n".join(["path,grade,patient_id", *rows]))
     times["evaluate"] = seconds_of(SCREENING, "evaluate", archive, "--plots", scratch / "plots")
-    rows = [f"{file.name},spot,500,500" for file in files]
+    rows = [f"{file.name},spot,{middle_of(file)}" for file in files]
     (scratch / "marks.csv").write_text("\n".join(["path,class,x,y", *rows]))
     times["teach, one step"] = seconds_of(
         *(SCREENING, "teach", scratch / "marks.csv", "--photographs", archive),

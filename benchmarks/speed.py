@@ -54,7 +54,7 @@ def main():
         job = time_job(scratch / "large", scratch / "large-results", *model)
         rates, stages = ceilings(files, options.model)
         peer, peer_bfloat16 = in_new_processes(1, time_peer, not options.avx2)[0]
-        bare = rates["bare loop"]
+        bare = rates["bare loop on the CPU"]
         rates = {
             f"whole job, {len(files):,} images, start-up included": job.rate,
             "whole job, steady state": job.steady,
@@ -155,7 +155,7 @@ def ceilings(files, model):
     loops = in_new_processes(CORES, time_stages, sample, model)
     stages = {name: np.mean([loop[name] for loop in loops]) for name in loops[0]}
     rates = {
-        "bare loop": CORES / sum(stages.values()),
+        "bare loop on the CPU": CORES / sum(stages.values()),
         "reading and decoding alone": CORES / stages["read and decode"],
     }
     return rates, ", ".join(f"{name} {1e3 * seconds:.1f} ms" for name, seconds in stages.items())

@@ -37,7 +37,11 @@ def hardware():
     name = platform.processor()
     with contextlib.suppress(OSError, IndexError):
         name = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].partition("\n")[0]
-    return f"{name}, {CORES} cores"
+    gpus = ""
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        gpus = subprocess.run(query, capture_output=True, text=True).stdout
+    return ", ".join([name, f"{CORES} cores", *gpus.splitlines()])
 
 
 def originals(folder, scratch):
@@ -87,4 +91,5 @@ def time_job(source, output, *options, sample_seconds=3.0):
     times = np.sort(rows["screened_at"].cast("int64").to_numpy()) / 1e6
     first, last = times[len(times) // 5], times[len(times) * 9 // 10]
     steady = ((times > first) & (times <= last)).sum() / (last - first) if last > first else np.nan
-    return Job(len(rows) / seconds, steady, peak, f"{run.device}, {run.precision}")
+    used = f"{run.device} in {run.precision}, decoder {run.decoder}. {run.device_remark or ''}"
+    return Job(len(rows) / seconds, steady, peak, used)

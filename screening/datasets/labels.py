@@ -17,6 +17,8 @@ from screening.reasons import Unfit
 from screening.retina.frame import Frame, Preprocessing, frame_retina
 
 FOLDS = 10
+RIM_SLACK = 3
+"""A mark may lie this many times the trimmed rim outside the retina's mask."""
 NORMAL = "normal"
 """The class of examples that show no finding."""
 
@@ -97,6 +99,15 @@ class LabelledImage:
             raise self._unusable(unfit) from unfit
         if frame is None:
             raise UsageError(f"{self.path} shows no retina. Remove it from the data set.")
+        for mark in self.marks:
+            x, y = frame.geometry.to_frame(np.array([mark.x, mark.y])).astype(int)
+            reach = RIM_SLACK * preprocessing.rim
+            near = (slice(max(at - reach, 0), max(at + reach, 0)) for at in (y, x))
+            if not frame.mask[tuple(near)].any():
+                raise UsageError(
+                    f"The mark at ({mark.x:g}, {mark.y:g}) is off the retina of {self.path}. "
+                    "Give x across and y down, in the photograph's own pixels."
+                )
         return frame
 
     def patch(self) -> NDArray[np.uint8]:

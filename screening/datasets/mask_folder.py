@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from screening.datasets.label_sheet import class_name
+from screening.datasets.label_sheet import class_name, patient_of
 from screening.datasets.labels import Dataset, LabelledImage
 from screening.datasets.patch_folder import class_folders
 from screening.errors import UsageError
@@ -18,7 +18,7 @@ def read_mask_folder(folder: Path) -> Dataset:
     images = tuple(
         LabelledImage(
             path,
-            stem,
+            patient_of(stem),
             folder.name,
             masks={name: found[stem] for name, found in masks.items() if stem in found},
         )

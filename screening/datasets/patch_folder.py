@@ -6,7 +6,10 @@ from pathlib import Path
 from screening.datasets.label_sheet import class_name, patient_of, pictures_in
 from screening.datasets.labels import NORMAL, Dataset, LabelledImage
 from screening.errors import UsageError
+from screening.retina.outline import find_outline
 from screening.sources.skipped import is_skipped_folder
+
+LEAST_PHOTOGRAPH_SIDE = 400
 
 
 def class_folders(folder: Path) -> list[Path]:
@@ -23,8 +26,20 @@ def read_patch_folder(folder: Path) -> Dataset:
             LabelledImage(path, _source(path, each), folder.name, patch_class=class_name(each.name))
             for path in paths
         ]
+    for image in {image.patch_class: image for image in images}.values():
+        _check_is_patch(image, folder)
     names = {name for image in images for name in image.classes} - {NORMAL}
     return Dataset(folder.name, tuple(images), tuple(sorted(names)))
+
+
+def _check_is_patch(image: LabelledImage, folder: Path) -> None:
+    pixels = image.patch()
+    outline = find_outline(pixels) if min(pixels.shape[:2]) >= LEAST_PHOTOGRAPH_SIDE else None
+    if outline is not None and outline.radius is not None:
+        raise UsageError(
+            f"{folder} has no CSV of labels and no folder `masks`, and {image.path} is a whole "
+            "photograph, not a cropped patch. Name the CSV file, or give it with --grades."
+        )
 
 
 def _source(path: Path, class_folder: Path) -> str:

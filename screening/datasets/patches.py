@@ -57,6 +57,12 @@ class Patch:
     """How far its masked lesion's green is from the rest of the patch's, as a share of that."""
 
 
+def published_counts(classes: Sequence[str], share: float = 1.0) -> dict[str, int]:
+    """A class that the paper lacks gets as many as its commonest finding."""
+    usual = PUBLISHED_COUNTS["microaneurysm"]
+    return {name: round(share * PUBLISHED_COUNTS.get(name, usual)) for name in (NORMAL, *classes)}
+
+
 def cut_patches(
     images: Sequence[LabelledImage],
     counts: Mapping[str, int],
@@ -117,7 +123,7 @@ class _Cutter:
             for name in settings.classes
         }
         self._taken = np.logical_or.reduce(list(self._masks.values())).view(np.uint8)
-        for _, center, area in self._marks():
+        for _, center, area in (mark for mark in self._marks() if mark[0] != NORMAL):
             cv2.circle(
                 self._taken, center.astype(int).tolist(), max(int(area**0.5), MARK_RADIUS), 1, -1
             )
@@ -149,6 +155,9 @@ class _Cutter:
                 yield box
 
     def _normal_boxes(self) -> Iterator[Box]:
+        for kind, marked, _ in self._marks():
+            if kind == NORMAL:
+                yield _box(marked, WIDE_SIDES, self._frame, self._random)
         anywhere = np.argwhere(self._frame.mask[::8, ::8])
         if not len(anywhere):
             return

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from screening.datasets.labels import NORMAL, LabelledImage
-from screening.datasets.patches import PUBLISHED_COUNTS, Patch, cut_patches
+from screening.datasets.patches import Patch, cut_patches, published_counts
 from screening.errors import UsageError
 from screening.evaluation.figure import Figure, Weights, measure, measure_share, share
 from screening.evaluation.grading_scores import roc_area
@@ -41,8 +41,7 @@ def patch_figures(
     if not isinstance(network, SlidingWindow):
         raise UsageError(f"{model.name} does not classify patches. --model paper does.")
     classes = [NORMAL, *model.classes]
-    counts = {name: PUBLISHED_COUNTS.get(name, max(PUBLISHED_COUNTS.values())) for name in classes}
-    patches = cut_patches(images, counts, model.settings)
+    patches = cut_patches(images, published_counts(model.classes), model.settings)
     if not patches:
         raise UsageError("The data set gives no patch of this model's classes.")
     device = torch.device("cpu")

@@ -1,5 +1,6 @@
 """Screens batches of files on a GPU. Threads do what is left for the cores."""
 
+import gc
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,7 +17,7 @@ from screening.network.prediction import Prediction
 from screening.network.predictor import Predictor
 
 PATIENCE_SECONDS = (0.1, 0.5, 2, 5, 10, 20)
-"""Pauses when not even one image fits. The GPU's other workers are shrinking their batches too."""
+"""Pauses when not even one image fits. Another program may be holding the memory."""
 RECOVERY_BATCHES = 50
 """After this many batches that fitted, twice the size is tried again."""
 
@@ -53,6 +54,7 @@ class GpuScreener:
                 if not is_out_of_memory(error):
                     raise
             # Only here, outside the handler, has the error let go of the batch's tensors.
+            gc.collect()
             torch.cuda.empty_cache()
             self._most, self._fitted = max(len(files[batch]) // 2, 1), 0
             if len(files[batch]) == 1:

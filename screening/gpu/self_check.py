@@ -9,6 +9,8 @@ import torch
 
 from screening.demo import diseased_retina, healthy_retina
 from screening.errors import WorkerError
+from screening.findings.decision import decide
+from screening.findings.features import image_features
 from screening.findings.stages import Prepared
 from screening.gpu.decoding import has_jpeg_hardware, is_out_of_memory
 from screening.gpu.screener import GpuScreener
@@ -25,6 +27,7 @@ MOST_MAP_SHARE = 0.15
 BLANK_MAP_CELLS = 200
 """Added to that sum, so that two nearly blank maps agree."""
 MOST_PROBABILITY = 0.05
+MOST_REFERRAL = 0.02
 
 Outcome = tuple[Prepared, Prediction | None]
 
@@ -41,7 +44,7 @@ def checked_screener(
     for dtype, nvjpeg in dict.fromkeys(ways):
         try:
             screener = GpuScreener(probe, device, dtype, nvjpeg, threads)
-            problem = disagreement(expected, screener.predict(files))
+            problem = disagreement(expected, screener.predict(files), probe)
         except Exception as error:
             if isinstance(error, WorkerError) or is_out_of_memory(error):
                 return None, "The GPU had no memory free."
@@ -56,7 +59,7 @@ def checked_screener(
     return None, remark
 
 
-def disagreement(expected: Sequence[Outcome], found: Sequence[Outcome]) -> str | None:
+def disagreement(expected: Sequence[Outcome], found: Sequence[Outcome], model: Model) -> str | None:
     """Each test is written so that a value that is not a number fails it."""
     for (ours, our_maps), (theirs, their_maps) in zip(expected, found, strict=True):
         assert ours.frame is not None and our_maps is not None
@@ -71,6 +74,13 @@ def disagreement(expected: Sequence[Outcome], found: Sequence[Outcome]) -> str |
         for name, logit in our_maps.outputs.items():
             if not abs(sigmoid(logit) - sigmoid(their_maps.outputs[name])) <= MOST_PROBABILITY:
                 return f"its {name} differs"
+        if decision := model.settings.decision:
+            first, second = (
+                decide(decision, image_features(maps, model.classes)).referral_score
+                for maps in (our_maps, their_maps)
+            )
+            if not abs(first - second) <= MOST_REFERRAL:
+                return "its referral score differs"
     return None
 
 

@@ -116,7 +116,7 @@ def _wire(wave: list[Batch], model: Model, run_id: str, resources: Resources, po
 
 class ScreenBatch:
     def __init__(self, model: Model, run_id: str, pool: Pool) -> None:
-        self._worker = Worker(model, run_id, pool.threads, gpu=pool.gpu_share > 0)
+        self._worker = Worker(model, run_id, pool.threads, pool.gpu_share)
         self._worker.start()
 
     def __call__(self, block: pa.Table) -> pa.Table:

@@ -15,6 +15,8 @@ from screening.job.worker import Worker
 from screening.network.model import Model
 from screening.results.runs import Settings
 
+CPU_ONLY_FILES = 16
+
 
 def screen_tasks(
     tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
@@ -24,8 +26,10 @@ def screen_tasks(
     on_cluster = bool(settings.address) or is_submitted_job()
     wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
     if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
+        # CUDA's start and the check against the CPU take longer than a few images do.
+        gpu_share = float(settings.gpus != 0 and (slow or len(to_read) > CPU_ONLY_FILES))
         threads = small_run_threads(settings.cpus)
-        yield from Worker(model, run_id, threads, gpu=settings.gpus != 0).stream(
+        yield from Worker(model, run_id, threads, gpu_share).stream(
             batches(tasks, 1 if slow else BATCH_FILES)
         )
         return

@@ -26,7 +26,7 @@ ATTEMPTS = 3
 
 
 class Child:
-    """A process that imports `module`, and then waits to be told what to build with it."""
+    """A process that imports `module`, and then waits for its arguments."""
 
     def __init__(self, module: str, threads: int) -> None:
         environment = os.environ | {
@@ -65,7 +65,9 @@ class Quarantine(Generic[T]):
     """Calls go one at a time, from any thread. The child starts when it is first needed."""
 
     def __init__(self, module: str, arguments: tuple[object, ...], threads: int) -> None:
-        """In each child, `module.build(*arguments)` gives the function from files to results."""
+        """In each child, `module.FileScreener(*arguments)` turns files into results."""
+        self.on_gpu = False
+        """What the last child said of itself."""
         self._module, self._arguments, self._threads = module, arguments, threads
         self._lock = threading.Lock()
         self._child: Child | None = None
@@ -116,7 +118,7 @@ class Quarantine(Generic[T]):
             self._child = child = spare_children.pop(key, None) or Child(*key)
             with suppress(EOFError, ConnectionError):
                 child.connection.send(self._arguments)
-                child.connection.recv()
+                self.on_gpu = child.connection.recv()
                 return child.connection
             self._child, last_words = None, child.close()
         raise WorkerError(f"A worker cannot start: {last_words or 'it is killed at once'}")
@@ -125,10 +127,10 @@ class Quarantine(Generic[T]):
 def _serve(module: str, connection: Connection) -> None:
     # Imports make millions of objects and no garbage. Looking for some takes a fifth of their time.
     gc.disable()
-    function = import_module(module).build(*connection.recv())
+    function = import_module(module).FileScreener(*connection.recv())
     gc.freeze()
     gc.enable()
-    connection.send("ready")
+    connection.send(function.on_gpu)
     while True:
         files = [connection.recv_bytes() for _ in range(connection.recv())]
         try:

@@ -1,7 +1,7 @@
 """What a worker's child process runs: files in, verdicts out, on the best device that it has."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,28 +14,35 @@ from screening.network.model import Model
 if TYPE_CHECKING:
     from screening.gpu.screener import GpuScreener
 
+TENSOR_SHARE = 0.75
+"""Of a worker's part of the GPU's memory. The rest is for CUDA's context and for nvJPEG."""
 
-def build(model: Model, threads: int, gpu: bool) -> Callable[[Sequence[bytes]], list[Verdict]]:
-    _do_without_pandas()
-    on_gpu: GpuScreener | None = None
-    remark = None
-    if gpu and torch.cuda.is_available():
-        from screening.gpu.self_check import checked_screener
 
-        dedicate_process(1)  # Its threads each take an image.
-        on_gpu, remark = checked_screener(model, "cuda", threads)
-    if on_gpu is None:
-        dedicate_process(threads)
-    screener = on_gpu or Screener(model)
-    decoder = "nvjpeg" if on_gpu and on_gpu.nvjpeg else "cpu"
-    hardware = Hardware(screener.predictor.device, screener.predictor.precision, decoder, remark)
+class FileScreener:
+    def __init__(self, model: Model, threads: int, gpu_share: float) -> None:
+        _do_without_pandas()
+        on_gpu: GpuScreener | None = None
+        remark = None
+        if gpu_share and torch.cuda.is_available():
+            from screening.gpu.self_check import checked_screener
 
-    def screen(files: Sequence[bytes]) -> list[Verdict]:
-        return [
-            Verdict(each.summary, each.lesions, hardware) for each in screener.screen_all(files)
-        ]
+            dedicate_process(1)  # Its threads each take an image.
+            # Or one worker's cache of memory would starve another.
+            torch.cuda.set_per_process_memory_fraction(gpu_share * TENSOR_SHARE)
+            on_gpu, remark = checked_screener(model, "cuda", threads)
+        if on_gpu is None:
+            dedicate_process(threads)
+        self.on_gpu = on_gpu is not None
+        self._screener = on_gpu or Screener(model)
+        predictor, decoder = (
+            self._screener.predictor,
+            "nvjpeg" if on_gpu and on_gpu.nvjpeg else "cpu",
+        )
+        self._hardware = Hardware(predictor.device, predictor.precision, decoder, remark)
 
-    return screen
+    def __call__(self, files: Sequence[bytes]) -> list[Verdict]:
+        found = self._screener.screen_all(files)
+        return [Verdict(each.summary, each.lesions, self._hardware) for each in found]
 
 
 def _do_without_pandas() -> None:

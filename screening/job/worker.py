@@ -14,11 +14,14 @@ from screening.reasons import Unfit
 
 
 class Worker:
-    def __init__(self, model: Model, run_id: str, threads: int = 1, gpu: bool = False) -> None:
-        """With `gpu`, it uses one if PyTorch finds one."""
+    def __init__(self, model: Model, run_id: str, threads: int = 1, gpu_share: float = 0) -> None:
+        """With a share of a GPU, it uses that if PyTorch finds one."""
         self._model, self._run_id = model, run_id
         self._fetcher = Fetcher()
-        self._screen: Quarantine[Verdict] = Quarantine(SCREENER, (model, threads, gpu), threads)
+        self._screen: Quarantine[Verdict] = Quarantine(
+            SCREENER, (model, threads, gpu_share), threads
+        )
+        self._on_cpu: Quarantine[Verdict] = Quarantine(SCREENER, (model, threads, 0), threads)
 
     def start(self) -> None:
         """Load the network now, and not with the first file."""
@@ -30,13 +33,20 @@ class Worker:
 
     def stream(self, batches: Iterable[Batch]) -> Generator[Screened]:
         """Screen batches without Ray, reading one ahead."""
-        with closing(self._screen), closing(self._fetcher):
+        with closing(self._screen), closing(self._on_cpu), closing(self._fetcher):
             fetching = ((batch, self._fetcher.fetch(batch)) for batch in batches)
             for current, _ in pairwise(chain(fetching, [([], iter(()))])):
                 yield self._finish(*current)
 
     def _finish(self, batch: Batch, fetching: Iterable[bytes | Unfit]) -> Screened:
         files = list(fetching)
-        verdicts = iter(self._screen([file for file in files if isinstance(file, bytes)]))
+        fetched = [file for file in files if isinstance(file, bytes)]
+        verdicts = map(self._second_chance, fetched, self._screen(fetched))
         outcomes = [file if isinstance(file, Unfit) else next(verdicts) for file in files]
         return assemble(batch, outcomes, self._model, self._run_id)
+
+    def _second_chance(self, data: bytes, verdict: Verdict | Unfit) -> Verdict | Unfit:
+        """A file that broke the GPU's path gets the CPU's result."""
+        if isinstance(verdict, Unfit) and self._screen.on_gpu:
+            return self._on_cpu([data])[0]
+        return verdict

@@ -76,7 +76,7 @@ def _dark_and_compact(green: Plane, length: int) -> Plane:
 def _off_the_disc(green: Plane) -> Mask:
     coarse = filters.gaussian(green[::8, ::8], 2)
     y, x = divmod(int(coarse.argmax()), coarse.shape[1])
-    rows, columns = np.indices(green.shape, sparse=True)
+    rows, columns = np.ogrid[: green.shape[0], : green.shape[1]]
     return np.asarray(np.hypot(rows - 8 * y, columns - 8 * x) > DISC_RADIUS)
 
 

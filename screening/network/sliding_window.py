@@ -25,7 +25,7 @@ DENSE_INPUTS = {"alexnet": 256 * 3 * 3, "vgg16": 512 * 4 * 4}
 
 CONTRAST_GAIN = 12.0
 """Gives a typical lesion a height of about 1."""
-WINDOWS_AT_ONCE = {"cpu": 8, "cuda": 1024}
+WINDOWS_AT_ONCE = {"cpu": 8, "cuda": 256}
 
 
 class PatchClassifier(nn.Module):
@@ -76,7 +76,8 @@ class SlidingWindow(nn.Module):
         y, x = frame[:, ::MAP_STRIDE, ::MAP_STRIDE].any(dim=0).nonzero().T
         wanted = torch.zeros_like(cells[..., 0], dtype=torch.bool)
         wanted[rows[y], columns[x]] = True
-        for places in wanted.nonzero().split(WINDOWS_AT_ONCE[frame.device.type]):
+        at_once = WINDOWS_AT_ONCE[frame.device.type] * PATCH**2 // max(self.window, PATCH) ** 2
+        for places in wanted.nonzero().split(max(at_once, 1)):
             patches = windows[places[:, 0], places[:, 1]]
             if self.window != PATCH:
                 resized = functional.interpolate(

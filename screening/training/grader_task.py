@@ -23,6 +23,7 @@ from screening.training.augment import add_dust, log_uniform, random_view, vary_
 from screening.training.canvas import PREPROCESSING
 from screening.training.imagenet import start_from_imagenet
 from screening.training.impostors import draw_impostor
+from screening.training.legible import read_legible
 from screening.training.loop import Task
 from screening.training.recipe import GraderRecipe
 from screening.training.spoil import spoil
@@ -99,8 +100,11 @@ class GraderTask(Task):
             convnext.stages[0].requires_grad_(False)
         graded = [image for image in images if image.grade is not None]
         folds = recipe.validation_folds
-        self.training = [self._example(i, teacher) for i in graded if i.fold not in folds]
-        self.validation = [self._example(i, None) for i in graded if i.fold in folds]
+        legible, self.remark = read_legible(
+            graded, lambda image: self._example(image, None if image.fold in folds else teacher)
+        )
+        self.training = [example for image, example in legible if image.fold not in folds]
+        self.validation = [example for image, example in legible if image.fold in folds]
         self.examples = len(self.training)
         # A camera with few images is drawn more often, though less than its equal share.
         cameras = Counter(example.image.camera for example in self.training)

@@ -36,8 +36,11 @@ class Inputs:
 
 def read_inputs(recipe: Recipe) -> Inputs:
     """Stops, naming the cause, on whatever would spoil the training later."""
+    if NORMAL in getattr(recipe, "classes", ()):
+        raise UsageError(f"Leave {NORMAL!r} out of classes. It is what none of them is.")
+    check_class_names(getattr(recipe, "classes", ()))
     models = {name: load_model(name) for name in recipe.models}
-    inputs = Inputs(tuple(_read_images(recipe.data, recipe.photographs)), models)
+    inputs = Inputs(tuple(_read_images(recipe)), models)
     match recipe:
         case LesionRecipe():
             _check_lesions(recipe, inputs)
@@ -60,12 +63,15 @@ def new_classes(recipe: TeachRecipe, inputs: Inputs) -> list[str]:
     return recipe.classes or sorted(found - {NORMAL, DISC, *inputs.models[recipe.start].classes})
 
 
-def _read_images(data: Sequence[Path], photographs: Path | None) -> Iterator[LabelledImage]:
-    folder = photographs and photographs.resolve()
+def _read_images(recipe: Recipe) -> Iterator[LabelledImage]:
+    folder = recipe.photographs and recipe.photographs.resolve()
     if folder and not folder.is_dir():
         raise UsageError(f"The folder of photographs {folder} does not exist.")
-    for each in map(Path.resolve, data):
+    for each in map(Path.resolve, recipe.data):
         dataset = read_dataset(folder, each) if folder and each.is_file() else read_dataset(each)
+        empty = set(dataset.classes).difference(*(image.classes for image in dataset.images))
+        if empty and isinstance(recipe, TeachRecipe) and not recipe.classes:
+            raise UsageError(f"The class {min(empty)!r} of {each} is empty. Fill it, or remove it.")
         yield from dataset.training
         if folder and dataset.images[0].patch_class:
             yield from (LabelledImage(p, p.stem, folder.name) for p in pictures_in(folder))
@@ -112,7 +118,6 @@ def _check_patches(recipe: PatchRecipe, inputs: Inputs) -> None:
 
 def _check_examples(recipe: Recipe, inputs: Inputs, labels: Mapping[str, Sequence[str]]) -> None:
     """`labels` are the names in the data for each class."""
-    check_class_names(list(labels))
     held_out = [image for image in inputs.images if image.fold in recipe.validation_folds]
     kept = [image for image in inputs.images if image.fold not in recipe.validation_folds]
     present = {name for image in kept for name in image.classes}

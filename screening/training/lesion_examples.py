@@ -1,12 +1,14 @@
 """The canvases that a lesion network learns from, whichever way their lesions were labelled."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from screening.datasets.labels import LabelledImage, Mark
+from screening.errors import UsageError
 from screening.retina.frame import Frame
 from screening.training.canvas import PREPROCESSING, Canvas, centroids, make_canvas
 from screening.training.marks import marked_canvas
@@ -40,7 +42,9 @@ class LesionExamples:
             elif image.marks:
                 examples._add_marks(image.frame(PREPROCESSING), image.marks)
             elif patches and not image.patch_class and not image.grade and len(hosts) < MOST_HOSTS:
-                hosts.append(image.frame(PREPROCESSING))
+                with suppress(UsageError):
+                    frame = image.frame(PREPROCESSING)
+                    hosts += [frame] if frame.field_area is not None else []
         for frame, marks in paste_patches(patches, hosts, retina_width):
             examples._add_marks(frame, marks)
         return examples

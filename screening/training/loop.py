@@ -25,6 +25,8 @@ class Task(ABC):
     network: nn.Module
     settings: Settings
     """Of the model that it makes."""
+    remark: str | None = None
+    """What the user should know about its data."""
     examples: int
     """How many there are to train on. Showing each once is an epoch."""
 

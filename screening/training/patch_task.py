@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from screening.datasets.labels import NORMAL, LabelledImage, Mark
-from screening.datasets.patches import PUBLISHED_COUNTS, Patch, cut_patches
+from screening.datasets.patches import Patch, cut_patches, published_counts
 from screening.errors import UsageError
 from screening.evaluation.patch_scores import as_batch, classify
 from screening.findings.screener import Screener
@@ -27,8 +27,6 @@ from screening.training.recipe import PatchRecipe
 
 PREPROCESSING = Preprocessing(size=2048, rim=12, square=True, levels="range")
 TRAINING_SHARE = 1050 / 1324
-OTHER_COUNT = 260
-"""For a class that the paper does not have: as many as of its commonest finding."""
 HIGH_RISK = "high_risk"
 MARKS_PER_IMAGE = 5
 MARK_DISTANCE = 24
@@ -71,10 +69,7 @@ class PatchTask(Task):
                 raise UsageError(f"The training images give no patch of the class {name!r}.")
 
     def _cut(self, images: Sequence[LabelledImage], share: float) -> list[Patch]:
-        share *= self.recipe.patch_factor
-        counts = {
-            name: round(share * PUBLISHED_COUNTS.get(name, OTHER_COUNT)) for name in self.classes
-        }
+        counts = published_counts(self.recipe.classes, share * self.recipe.patch_factor)
         return cut_patches(images, counts, self.settings, self.recipe.wide_share)
 
     def _labels(self, patches: Sequence[Patch]) -> Tensor:
@@ -119,14 +114,14 @@ def augment(pixels: NDArray[np.uint8], random: np.random.Generator) -> NDArray[n
 
 
 def _mark_high_risk(image: LabelledImage, labeller: Screener) -> LabelledImage:
-    """Model-labelled points: the highest peaks of the labeller's map that it would report."""
+    """Model-labelled points: the highest peaks of the labeller's map, where it is above 0."""
     findings = labeller.screen(image.open())
     if findings.geometry is None:
         return image
     peaks = peak_local_max(
         findings.logits[HIGH_RISK],
         min_distance=MARK_DISTANCE,
-        threshold_abs=min(0, labeller.model.settings.rule(HIGH_RISK).least_peak),
+        threshold_abs=0,
         num_peaks=MARKS_PER_IMAGE,
     )
     points = findings.geometry.to_photograph(peaks[:, ::-1])

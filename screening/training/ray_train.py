@@ -112,12 +112,13 @@ def _share_out(workers: int, cpus: int | None, gpu: bool | None) -> tuple[int, b
     if gpu and gpus < workers:
         fix = f"--workers {gpus:.0f}" if gpus else "--cpu"
         raise UsageError(f"{workers} GPU(s) are wanted, and Ray has {gpus:.0f}. Add {fix}.")
-    cores = [int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpu]
+    cores = [int(node.get("CPU", 0)) for node in nodes]
+    seats = [node.get("GPU", 0) if gpu else workers for node in nodes]
     most = cpus // workers if cpus else max(cores)
     for threads in range(most, 0, -1):
-        if sum(count // threads for count in cores) >= workers:
+        if sum(map(min, (count // threads for count in cores), seats)) >= workers:
             return threads, gpu
-    raise UsageError(f"{workers} workers need a CPU each. Lower --workers.")
+    raise UsageError(f"{workers} workers need a CPU each. Lower --workers, or start nodes.")
 
 
 def _fingerprint(recipe: NetworkRecipe, inputs: Inputs) -> str:

@@ -25,7 +25,7 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
         model = fit_trees(recipe, inputs.images, placement.cpus or usable_cores(), say)
     else:
         model, curves = train_network(recipe, inputs, placement, say)
-        _draw_curves(curves, output.with_suffix(".png"))
+        _draw_curves(curves, output.with_suffix(".curves.png"))
     model.save(output)
     return model
 
@@ -42,5 +42,5 @@ def _draw_curves(curves: dict[str, Any], path: Path) -> None:
         axes = figure.add_subplot(1, len(lines), place)
         axes.plot(range(1, len(values) + 1), values, marker=".")
         axes.set(title=title, xlabel="round")
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
     figure.savefig(path)

@@ -12,6 +12,7 @@ from screening.findings.screener import dedicate_process
 from screening.network.classical_features import classical_features
 from screening.network.model import Model
 from screening.network.settings import NetworkSettings, Settings
+from screening.training.legible import read_legible
 from screening.training.recipe import TreesRecipe
 from screening.training.whole_image_task import (
     OUTPUTS,
@@ -31,7 +32,10 @@ def fit_trees(
     graded = [image for image in images if image.grade is not None]
     say(f"Measuring {recipe.features} in {len(graded):,} images")
     with ThreadPoolExecutor(cores) as pool:
-        rows = np.stack(list(pool.map(features, graded)))
+        legible, remark = read_legible(graded, features, pool.map)
+    if remark:
+        say(remark)
+    graded, rows = [image for image, _ in legible], np.stack([row for _, row in legible])
     held_out = np.array([image.fold in recipe.validation_folds for image in graded])
     labels = np.array([image.diseased for image in graded])
     fitted = XGBClassifier(max_depth=recipe.depth, n_jobs=1).fit(rows[~held_out], labels[~held_out])

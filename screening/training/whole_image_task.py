@@ -1,7 +1,6 @@
 """Teaches the whole-image paper's network to tell retinopathy from none."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -19,6 +18,7 @@ from screening.network.whole_image import SIDE, WholeImageNetwork, shrink
 from screening.retina.frame import Preprocessing
 from screening.retina.normalize import normalize
 from screening.training.augment import log_uniform, random_view
+from screening.training.legible import read_legible
 from screening.training.loop import Task
 from screening.training.recipe import WholeImageRecipe
 
@@ -31,6 +31,11 @@ def read_picture(image: LabelledImage) -> Tensor:
     """(1, 3, SIZE, SIZE) in 0..1."""
     frame = image.frame(PREPROCESSING)
     return normalize(torch.from_numpy(frame.pixels), torch.from_numpy(frame.mask), PREPROCESSING)
+
+
+def _small_picture(image: LabelledImage) -> NDArray[np.uint8]:
+    levels = shrink(read_picture(image))[0].permute(1, 2, 0)
+    return (255 * levels).round().to(torch.uint8).numpy()
 
 
 def retinopathy_measures(
@@ -54,13 +59,11 @@ class WholeImageTask(Task):
             notes=recipe.notes,
         )
         graded = [image for image in images if image.grade is not None]
-        self.training = [image for image in graded if image.fold not in recipe.validation_folds]
-        self.validation = [image for image in graded if image.fold in recipe.validation_folds]
+        legible, self.remark = read_legible(graded, _small_picture)
+        self.pictures = {image.path: picture for image, picture in legible}
+        self.training = [i for i, _ in legible if i.fold not in recipe.validation_folds]
+        self.validation = [i for i, _ in legible if i.fold in recipe.validation_folds]
         self.examples = len(self.training)
-        self.pictures: dict[Path, NDArray[np.uint8]] = {}
-        for image in graded:
-            levels = shrink(read_picture(image))[0].permute(1, 2, 0)
-            self.pictures[image.path] = (255 * levels).round().to(torch.uint8).numpy()
 
     def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
         images = [self.training[pick] for pick in picks]

@@ -44,6 +44,8 @@ def _train(config: dict[str, Any]) -> None:
     if leads:
         weights = sum(weight.numel() for weight in task.network.parameters())
         say(f"{task.examples:,} examples, {weights:,} parameters")
+        if task.remark:
+            say(task.remark)
     for reached in fit(task, recipe.schedule, recipe.seed, device, state):
         done = len(reached.losses)
         with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,7 @@ from screening.datasets.labels import Mark
 from screening.datasets.layouts import read_dataset
 from screening.datasets.patches import cut_patches
 from screening.errors import UsageError
+from screening.retina.frame import Preprocessing
 from screening.training.patch_task import patch_settings
 from screening.training.recipe import read_recipe
 from tests.pictures import encode, healthy
@@ -127,3 +128,13 @@ def test_lesion_patches_are_centered_on_one_and_normal_ones_hold_none(tmp_path):
         assert blue[64, 64] == blue.any() == (patch.lesion_class == "exudate")
         covers += [blue.mean()] if blue.any() else []
     assert 0.02 < min(covers) < max(covers) / 1.5 < 0.5
+
+
+def test_whole_photographs_are_not_taken_for_patches_nor_their_corners_for_lesions(tmp_path):
+    (tmp_path / "clinic").mkdir()
+    (tmp_path / "clinic/a.jpg").write_bytes(encode(healthy()))
+    with pytest.raises(UsageError, match="whole photograph"):
+        read_dataset(tmp_path)
+    (tmp_path / "marks.csv").write_text("path,class,x,y\na,scar,700,700\na,scar,60,90\n")
+    with pytest.raises(UsageError, match=r"\(60, 90\) is off the retina"):
+        read_dataset(tmp_path).images[0].frame(Preprocessing())

@@ -17,9 +17,12 @@ from screening.gpu.decoding import has_jpeg_hardware, suits_device
 from screening.gpu.screener import GpuScreener
 from screening.gpu.self_check import checked_screener
 from screening.job import screener as job_screener
+from screening.job.tasks import Task
+from screening.job.worker import Worker
 from screening.network.model import load_model
 from screening.network.precision import fast_dtype
 from screening.network.predictor import Predictor
+from screening.reasons import Reason, Unfit
 from tests.archives import tiny_model
 from tests.pictures import diseased, healthy, placed
 
@@ -173,6 +176,25 @@ def test_a_worker_takes_the_gpu_when_there_is_one(monkeypatch):
     monkeypatch.setattr(job_screener, "dedicate_process", lambda _: None)
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: True)
-        workers = [job_screener.build(tiny_model(), 1, gpu) for gpu in (True, False)]
+        patch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda _: None)
+        workers = [job_screener.FileScreener(tiny_model(), 1, share) for share in (0.5, 0)]
     used = [screen(ordinary()[:1])[0].hardware for screen in workers]
     assert [(each.decoder, each.remark) for each in used] == [("nvjpeg", "a remark"), ("cpu", None)]
+
+
+def test_a_file_that_breaks_the_gpus_path_is_screened_on_the_cpu(tmp_path):
+    class Broken:
+        on_gpu = True
+
+        def __call__(self, files):
+            return [Unfit(Reason.CRASHED) for _ in files]
+
+        def close(self):
+            pass
+
+    (tmp_path / "a.jpg").write_bytes(odd()["small"])
+    worker = Worker(tiny_model(), "run", gpu_share=1)
+    worker._screen = Broken()
+    task = Task(f"{tmp_path}/a.jpg", *[None] * 8, "new")
+    (screened,) = worker.stream([[task]])
+    assert (screened.rows["status"].to_pylist(), screened.hardware.device) == (["ok"], "cpu")

@@ -28,6 +28,7 @@ def test_every_shipped_recipe_is_valid(path):
             'classes=["spot", "scar"]',
             "no training image has a mask, mark or patch of the class 'scar'",
         ),
+        ('classes=["normal", "spot"]', "leave 'normal' out"),
         ('classes=["dr"]', "dr_score"),
         ('data=["nowhere"]', "nowhere does not exist"),
         ('start="default"', "must have the classes of default"),

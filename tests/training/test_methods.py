@@ -66,7 +66,8 @@ def kaggle(tmp_path_factory):
             small = cv2.resize(pixels, (500 + patient,) * 2, interpolation=cv2.INTER_AREA)
             (folder / f"train/{patient}_{eye}.jpeg").write_bytes(encode(small))
             rows.append(f"{patient}_{eye},{3 * (eye == 'right')}")
-    (folder / "trainLabels.csv").write_text("\n".join(rows))
+    (folder / "train/99_left.jpeg").write_bytes(encode(np.zeros((500, 500, 3), np.uint8)))
+    (folder / "trainLabels.csv").write_text("\n".join([*rows, "99_left,1"]))
     fold = read_dataset(folder).images[0].fold
     return folder, [f'data=["{folder}/trainLabels.csv"]', f"validation_folds=[{fold}]"]
 
@@ -79,7 +80,7 @@ def test_a_baseline_runs_through_the_job_and_fills_dr_score(kaggle, tmp_path):
 
     screen_archive(folder / "train", tmp_path / "out", model=tmp_path / "trees.safetensors")
     sql = "SELECT DISTINCT contains(path, 'right') = (dr_score > 0.5) AS right, action, referable"
-    found = query_results(tmp_path / "out", f"{sql} FROM images").to_pylist()
+    found = query_results(tmp_path / "out", f"{sql} FROM images WHERE status = 'ok'").to_pylist()
     assert found == [{"right": True, "action": "unjudged", "referable": None}]
     write_report(tmp_path / "out")
     assert (tmp_path / "out/report/index.html").exists()

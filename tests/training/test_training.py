@@ -39,7 +39,7 @@ def test_the_job_trains_a_model_that_finds_its_class(recipe):
 
     assert "Round 3 of 3" in train()
     model = load_model(recipe.parent / "models/spots.safetensors")
-    assert (recipe.parent / "models/spots.png").exists()
+    assert (recipe.parent / "models/spots.curves.png").exists()
     figures = evaluate(read_dataset(recipe.parent / "data"), model).lesions
     assert figures["mean pixel average precision"].value > 0.7
     assert figures["spot: strict F1 of the lesions table"].value > 0.7
