@@ -22,7 +22,7 @@ def screen_tasks(
     tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
 ) -> Generator[Screened]:
     to_read = tasks["path"].filter(pc.is_null(tasks["fault"]))
-    slow = model.window is not None  # One image is then as much as a kill should cost.
+    slow = model.window is not None  # A kill should then cost one image for each core.
     on_cluster = bool(settings.address) or is_submitted_job()
     wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
     if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
@@ -30,7 +30,7 @@ def screen_tasks(
         gpu_share = float(settings.gpus != 0 and (slow or len(to_read) > CPU_ONLY_FILES))
         threads = small_run_threads(settings.cpus)
         yield from Worker(model, run_id, threads, gpu_share).stream(
-            batches(tasks, 1 if slow else BATCH_FILES)
+            batches(tasks, threads if slow else BATCH_FILES)
         )
         return
 
