@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from screening.cli.options import GpuOption, ModelOption, PhotographsOption
+from screening.cli.options import GpuOption, PhotographsOption
 from screening.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def train(
     recipe: Annotated[Path, typer.Argument(metavar="RECIPE.toml", help="How to make the model.")],
     data: Annotated[
         list[Path] | None,
-        typer.Option(help="A data set's folder or CSV file, in place of the recipe's."),
+        typer.Option(
+            metavar="PATH", help="A data set's folder or CSV file, in place of the recipe's."
+        ),
     ] = None,
     photographs: PhotographsOption = None,
     output: Annotated[
@@ -58,7 +60,9 @@ def teach(
     output: Annotated[Path, typer.Option(help="The model file to write.")] = Path(
         "models/taught.safetensors"
     ),
-    model: ModelOption = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_FILE", help="The model to add to.")
+    ] = None,
     photographs: PhotographsOption = None,
     retina_width: Annotated[
         int | None,

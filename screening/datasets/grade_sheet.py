@@ -14,7 +14,7 @@ WORDS = {"no": "0", "false": "0", "yes": "1", "true": "1"}
 def read_grade_sheet(sheet: LabelSheet) -> Dataset:
     grades, edemas = sheet.column(GRADE_COLUMNS), sheet.column(EDEMA_COLUMNS)
     if grades is None:
-        raise sheet.lacks("column 'grade', nor 'x' and 'y'")
+        raise sheet.lacks("column 'grade' for grades, nor 'x' and 'y' for marks")
     images: dict[Path, LabelledImage] = {}
     for place, cells in sheet.rows:
         with sheet.at(place):

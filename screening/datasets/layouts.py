@@ -20,7 +20,7 @@ def read_dataset(folder: Path, sheet: Path | None = None) -> Dataset:
         raise UsageError(f"The data set {folder} does not exist.")
     dataset = _recognize(folder) if sheet is None else _read_sheet(sheet, folder)
     if not dataset.images:
-        raise UsageError(f"The data set {folder} holds no labelled image.")
+        raise UsageError(f"The data set {sheet or folder} holds no labelled image.")
     if missing := [image.path for image in dataset.images if not image.path.is_file()]:
         raise UsageError(
             f"{dataset.name} lacks {len(missing)} of its images, such as {missing[0]}."
@@ -49,7 +49,7 @@ def _recognize(folder: Path) -> Dataset:
         return read_patch_folder(folder)
     raise UsageError(
         f"{folder} is not IDRiD, e-ophtha, DeepDRiD or a folder of masks or of patches by class, "
-        f"and holds {len(sheets)} CSV files. Name the sheet of labels in its place."
+        f"and holds {len(sheets)} CSV files. Name the sheet of labels, or the folder above it."
     )
 
 

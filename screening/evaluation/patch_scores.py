@@ -41,6 +41,11 @@ def patch_figures(
     if not isinstance(network, SlidingWindow):
         raise UsageError(f"{model.name} does not classify patches. --model paper does.")
     classes = [NORMAL, *model.classes]
+    given = {model.settings.class_of(image.patch_class) for image in images if image.patch_class}
+    if unknown := given - set(classes):
+        raise UsageError(
+            f"{model.name} has no class {min(unknown)!r}. It has: {', '.join(classes)}."
+        )
     patches = cut_patches(images, published_counts(model.classes), model.settings)
     if not patches:
         raise UsageError("The data set gives no patch of this model's classes.")

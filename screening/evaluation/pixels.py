@@ -34,6 +34,15 @@ def average_precision(counts: Counts) -> float:
     return float(precision @ np.diff(recall, prepend=0)) if len(recall) else np.nan
 
 
+def best_cut(counts: Counts) -> tuple[float, float]:
+    """The highest F1 of any threshold, and the logit of that threshold."""
+    false, true = counts[:, ::-1].cumsum(axis=1)[:, ::-1]
+    f1 = 2 * true / np.maximum(true + false + counts[1].sum(), 1)
+    highest = BINS - 1 - f1[::-1].argmax()
+    odds = (np.int32(highest) << np.int32(15)).view(np.float32)
+    return float(f1.max()), float(np.log(max(odds, 1e-9)))
+
+
 def roc_area(counts: Counts) -> float:
     """The chance that a lesion pixel outscores another pixel; ties count half."""
     outside, inside = counts.astype(np.float64)

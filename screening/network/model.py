@@ -160,7 +160,8 @@ def parse_model(data: bytes, origin: str) -> Model:
 def first_problem(error: ValidationError) -> str:
     # A misspelled key is both unknown and missing, and the unknown spelling says more.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    words = "there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{'.'.join(map(str, problem['loc']))}: {words}"
 
 
 def _checksum(tensors: Weights) -> str:

@@ -60,13 +60,15 @@ def read_inputs(recipe: Recipe) -> Inputs:
 
 def new_classes(recipe: TeachRecipe, inputs: Inputs) -> list[str]:
     found = {name for image in inputs.images for name in image.classes}
-    return recipe.classes or sorted(found - {NORMAL, DISC, *inputs.models[recipe.start].classes})
+    new = found - {NORMAL, *inputs.models[recipe.start].classes}
+    # Beside other findings, discs are marked only to tell them apart.
+    return recipe.classes or sorted(new - {DISC} or new)
 
 
 def _read_images(recipe: Recipe) -> Iterator[LabelledImage]:
     folder = recipe.photographs and recipe.photographs.resolve()
-    if folder and not folder.is_dir():
-        raise UsageError(f"The folder of photographs {folder} does not exist.")
+    if folder and not (folder.is_dir() and any(folder.iterdir())):
+        raise UsageError(f"The folder of photographs {folder} does not exist, or is empty.")
     for each in map(Path.resolve, recipe.data):
         dataset = read_dataset(folder, each) if folder and each.is_file() else read_dataset(each)
         empty = set(dataset.classes).difference(*(image.classes for image in dataset.images))
@@ -125,7 +127,7 @@ def _check_examples(recipe: Recipe, inputs: Inputs, labels: Mapping[str, Sequenc
         if present.isdisjoint(names):
             raise UsageError(
                 f"No training image has a mask, mark or patch of the class {name!r}. "
-                f"They have: {', '.join(sorted(present)) or 'none'}."
+                f"They have: {', '.join(sorted(present)) or 'none'}. Change the recipe's classes."
             )
     if recipe.validation_folds and not any(image.classes for image in held_out):
         folds = sorted({image.fold for image in kept if image.classes})

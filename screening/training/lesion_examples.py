@@ -45,6 +45,14 @@ class LesionExamples:
                 with suppress(UsageError):
                     frame = image.frame(PREPROCESSING)
                     hosts += [frame] if frame.field_area is not None else []
+        if (
+            patches
+            and not hosts
+            and any(not (i.classes or i.grade) and i.masks is None for i in images)
+        ):
+            raise UsageError(
+                "None of the photographs shows a whole retina to set the patches into."
+            )
         for frame, marks in paste_patches(patches, hosts, retina_width):
             examples._add_marks(frame, marks)
         return examples

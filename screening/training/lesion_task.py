@@ -157,13 +157,19 @@ class LesionTask(Task):
     def validate(self, device: torch.device) -> dict[str, float]:
         if not self.validation.labelled:
             return {}
-        counts = np.zeros((len(self.recipe.classes), 2, BINS), np.int64)
-        for canvas in self.validation.labelled:
-            assert canvas.targets is not None
-            for index, scores in enumerate(self._logits(canvas, device).sigmoid().cpu().numpy()):
-                counts[index] += count_pixels(scores, canvas.targets[..., index] > 127)
+        counts = self._count_pixels(self.validation.labelled, device)
         mean = np.nanmean([average_precision(each) for each in counts])
         return {"pixel average precision": float(mean)}
+
+    def _count_pixels(self, canvases: list[Canvas], device: torch.device) -> NDArray[np.int64]:
+        """Each class's `Counts`, over the pixels whose target is known."""
+        counts = np.zeros((len(self.recipe.classes), 2, BINS), np.int64)
+        for canvas in canvases:
+            assert canvas.targets is not None
+            sure = np.s_[:] if canvas.unsure is None else canvas.unsure == 0
+            for index, scores in enumerate(self._logits(canvas, device).sigmoid().cpu().numpy()):
+                counts[index] += count_pixels(scores[sure], canvas.targets[..., index][sure] > 127)
+        return counts
 
 
 def _canvas(image: LabelledImage) -> Canvas:

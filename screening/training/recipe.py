@@ -220,7 +220,7 @@ def read_recipe(path: Path, changes: Sequence[str] = (), **given: object) -> Rec
     except ValueError as error:
         raise UsageError(f"The recipe {path} is not TOML in UTF-8: {error}.") from error
     keys |= {key: value for key, value in given.items() if value}
-    return check_recipe(keys, changes, f"The recipe {path}")
+    return check_recipe(keys, changes, f"The recipe {path}" + ", with --set," * bool(changes))
 
 
 def check_recipe(keys: dict[str, Any], changes: Sequence[str], origin: str) -> Recipe:

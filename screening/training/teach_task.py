@@ -1,5 +1,6 @@
 """Teaches a model a new finding. A copy of its lesion network learns it, so the rest is kept."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import cv2
@@ -9,15 +10,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from screening.datasets.labels import LabelledImage
+from screening.evaluation.pixels import best_cut
 from screening.network.architectures import build_network
 from screening.network.lesion_network import LESION_PRIOR_LOGIT
 from screening.network.model import Model
 from screening.network.precision import low_precision
 from screening.network.prediction import MAP_STRIDE
 from screening.training.canvas import Canvas, centroids
+from screening.training.lesion_examples import DISC
 from screening.training.lesion_task import LesionTask
 from screening.training.recipe import LesionRecipe, TeachRecipe
 
+FIT = "F1 on the examples' own pixels"
 PATCH = 192
 OLD_SHARE = 0.22
 """Of the patches, those centered on a lesion of an old class."""
@@ -45,6 +49,10 @@ class TeachTask(LesionTask):
             **shared, method="lesions", options=known.options, patch=PATCH, mined_share=OLD_SHARE
         )
         super().__init__(lesions, images, {**weights, **blank})
+        marks = [mark.lesion_class for image in images for mark in image.marks]
+        given = Counter([*marks, *(n for i in images if not i.marks for n in i.classes)])
+        self.remark = "Given: " + ", ".join(f"{n} {name}" for name, n in sorted(given.items()))
+        self._cuts = torch.zeros(count)
         self._mine_look_alikes(build_network(known, weights).eval(), torch.device(device))
 
     def _mine_look_alikes(self, old: nn.Module, device: torch.device) -> None:
@@ -55,10 +63,19 @@ class TeachTask(LesionTask):
                 found = (old(canvas.tensor(device))[0] > KNOWN_LOGIT).cpu().numpy()
             lesions = (centroids(each) * MAP_STRIDE for each in found)
             self.mistakes += [(canvas, points) for points in lesions if len(points)]
-            self.training.look_alikes.append((canvas, _disc(canvas)))
+            if DISC not in self.recipe.classes:
+                self.training.look_alikes.append((canvas, _disc(canvas)))
+
+    def validate(self, device: torch.device) -> dict[str, float]:
+        """Also finds where each map is best cut. After a short training that is not at 0."""
+        counts = self._count_pixels(self.training.labelled, device)
+        fits, cuts = zip(*map(best_cut, counts), strict=True)
+        self._cuts = torch.tensor(cuts)
+        return super().validate(device) | {FIT: float(min(fits))}
 
     def model(self, weights: dict[str, Tensor]) -> Model:
-        taught, old = super().model(weights), self.start.settings
+        shifted = weights | {"classify.bias": weights["classify.bias"] - self._cuts}
+        taught, old = super().model(shifted), self.start.settings
         settings = old.model_copy(
             update={
                 "name": taught.name,

@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from screening.cores import usable_cores
+from screening.errors import ScreeningError
 from screening.network.model import Model, check_model_target
 from screening.training.inputs import read_inputs
 from screening.training.ray_train import Placement, train_network
 from screening.training.recipe import DecisionRecipe, Recipe, TreesRecipe
+from screening.training.teach_task import FIT
+
+LEAST_FIT = 0.2
+"""Cotton wool spots reach about 0.8."""
 
 
 def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str], None]) -> Model:
@@ -25,6 +30,11 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
         model = fit_trees(recipe, inputs.images, placement.cpus or usable_cores(), say)
     else:
         model, curves = train_network(recipe, inputs, placement, say)
+        if curves["validations"][-1].get(FIT, 1) < LEAST_FIT:
+            raise ScreeningError(
+                "It has not learned to find even its own examples, so no model was written. Check "
+                "the marks, give boxes in place of points, or --set schedule.steps_per_round=200."
+            )
         _draw_curves(curves, output.with_suffix(".curves.png"))
     model.save(output)
     return model

@@ -43,7 +43,7 @@ def _train(config: dict[str, Any]) -> None:
     task = build_task(recipe, config["inputs"], str(device))
     if leads:
         weights = sum(weight.numel() for weight in task.network.parameters())
-        say(f"{task.examples:,} examples, {weights:,} parameters")
+        say(f"{weights:,} parameters, {task.examples:,} samples in an epoch")
         if task.remark:
             say(task.remark)
     for reached in fit(task, recipe.schedule, recipe.seed, device, state):

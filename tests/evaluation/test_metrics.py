@@ -5,6 +5,7 @@ from sklearn import metrics
 from screening.evaluation import grading_scores, matching, pixels
 from screening.evaluation.figure import measure, measure_share, share
 from screening.evaluation.matching import TrueLesions
+from screening.evaluation.pixels import best_cut, count_pixels
 from screening.retina.frame import Frame
 from screening.retina.geometry import Geometry
 
@@ -102,3 +103,10 @@ def test_intervals_resample_patients_not_images():
 def test_a_perfect_small_sample_is_not_certain():
     figure = measure_share(np.array([1, 1, np.nan]), ["a", "b", "c"])
     assert (figure.low, figure.high) == pytest.approx((0.158, 1), abs=1e-3)
+
+
+def test_the_best_cut_lies_just_under_the_lesions_scores():
+    scores = 1 / (1 + np.exp(-np.array([-6, -5, -3, -2, -2], np.float32)))
+    counts = count_pixels(scores, np.array([0, 0, 1, 1, 0], bool))
+    f1, cut = best_cut(counts)
+    assert f1 == pytest.approx(0.8) and -3.01 < cut <= -3

@@ -14,7 +14,7 @@ from tests.pictures import diseased, encode
 from tests.training.in_process import trained
 
 RADIUS = 11
-QUICK = "schedule={rounds=2, steps_per_round=40, batch=8, learning_rate=3e-3}"
+QUICK = "schedule={rounds=2, steps_per_round=40, batch=6}"
 
 
 def spotted(seed):
