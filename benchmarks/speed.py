@@ -51,9 +51,12 @@ def main():
         scratch = Path(name)
         sources = originals(options.folder, scratch)
         files = build_archive(sources, options.images, scratch / "large")
+        # A shared machine's speed drifts, so the peer is timed on both sides of the job.
+        before, _ = in_new_processes(1, time_peer, False)[0]
         job = time_job(scratch / "large", scratch / "large-results", *model)
+        after, peer_bfloat16 = in_new_processes(1, time_peer, not options.avx2)[0]
+        peer = (before + after) / 2
         rates, stages = ceilings(files, options.model)
-        peer, peer_bfloat16 = in_new_processes(1, time_peer, not options.avx2)[0]
         bare = rates["bare loop on the CPU"]
         rates = {
             f"whole job, {len(files):,} images, start-up included": job.rate,
@@ -64,6 +67,7 @@ def main():
         }
         remarks = [
             f"The job ran on: {job.device}",
+            f"The peer, before and after the job: {before:.3g} and {after:.3g}",
             f"One core, one image: {stages}",
             f"Steady state against the bare loop: {job.steady / bare:.0%}",
             f"Peak memory of the job: {job.memory / 1e9:.2f} GB",
@@ -75,7 +79,7 @@ def main():
     table = Table(hardware() + ", AVX2 only" * options.avx2, "images a second", "times the peer")
     for title, rate in rates.items():
         if rate:
-            table.add_row(title, f"{rate:.3g}", f"{rate / peer:.3g}")
+            table.add_row(title, f"{rate:.3g}", f"{rate / peer:,.1f}")
     Console().print(table)
     print("\n".join(remarks))
 
