@@ -18,6 +18,7 @@ RAY_WORKING_COPY = "/runtime_resources/working_dir_files/"
 OBJECT_STORE_BYTES_PER_CPU = 128 * 2**20
 CONNECT_SECONDS = 10
 NO_TELEMETRY = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
+_TOKEN = secrets.token_hex(32)
 
 
 def check_address(address: str) -> None:
@@ -61,7 +62,7 @@ def ray_session(
             _join(address or "auto", options)
         else:
             stack.enter_context(_private_settings(lean))
-            _start(cpus, options | ({"_system_config": NO_TELEMETRY} if lean else {}))
+            _start(cpus, options | ({"_system_config": dict(NO_TELEMETRY)} if lean else {}))
         yield
 
 
@@ -125,7 +126,7 @@ def _private_settings(lean: bool) -> Iterator[None]:
             start_api_server(node, **options)
 
     # Ray keeps the first token that it sees for the life of the process, so this one stays too.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("RAY_AUTH_TOKEN", _TOKEN)
     settings = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
     # No option of ray.init does these. If Ray renames one, the patch raises before Ray starts.
     with (

@@ -23,7 +23,7 @@ def explanation(row: Mapping[str, Any], threshold: float | None) -> str:
     if row["status"] != "ok":
         return str(row["detail"])
     if row["referable"] is None:
-        return "This model makes no referral decision, so a person has to."
+        return "This model makes no decision, so a person has to."
     relation = "reaches" if row["referable"] else "is below"
     figure = "" if threshold is None else f" of {threshold:.3f}"
     words = f"Its referral score, {row['referral_score']:.3f}, {relation} the threshold{figure}."
