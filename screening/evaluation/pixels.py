@@ -40,7 +40,7 @@ def best_cut(counts: Counts) -> tuple[float, float]:
     f1 = 2 * true / np.maximum(true + false + counts[1].sum(), 1)
     highest = BINS - 1 - f1[::-1].argmax()
     odds = (np.int32(highest) << np.int32(15)).view(np.float32)
-    return float(f1.max()), float(np.log(max(odds, 1e-9)))
+    return float(f1.max()), float(np.log(max(float(odds), 1e-9)))
 
 
 def roc_area(counts: Counts) -> float:
