@@ -22,8 +22,15 @@ from rich.table import Table
 from timing import SCREENING, build_archive, hardware, originals, seconds_of
 
 import screening
+from screening.datasets.layouts import read_dataset
 
 SMALL = 4
+ONE_STEP = """
+name = "timed"
+method = "lesions"
+classes = ["spot"]
+schedule = { rounds = 1, steps_per_round = 1, batch = 2 }
+"""
 
 
 def main():
@@ -89,9 +96,11 @@ def time_all(formats, count, scratch):
     times["evaluate"] = seconds_of(SCREENING, "evaluate", archive, "--plots", scratch / "plots")
     rows = [f"{file.name},spot,{middle_of(file)}" for file in files]
     (scratch / "marks.csv").write_text("\n".join(["path,class,x,y", *rows]))
-    times["teach, one step"] = seconds_of(
-        *(SCREENING, "teach", scratch / "marks.csv", "--photographs", archive),
-        *("--output", scratch / "m.safetensors", "--set", "schedule={rounds=1,steps_per_round=1}"),
+    fold = read_dataset(archive, scratch / "marks.csv").images[0].fold
+    (scratch / "recipe.toml").write_text(f"{ONE_STEP}\nvalidation_folds = [{fold}]")
+    times["train, one step"] = seconds_of(
+        *(SCREENING, "train", scratch / "recipe.toml", "--data", scratch / "marks.csv"),
+        *("--photographs", archive, "--output", scratch / "model.safetensors"),
     )
 
     screening.screen_image(files[0])
