@@ -12,6 +12,7 @@ from screening.datasets.labels import Dataset, LabelledImage
 NAME = "IDRiD"
 SEGMENTATION = "A. Segmentation"
 GRADING = "B. Disease Grading"
+LOCALIZATION = "C. Localization"
 MASK_CLASSES = {
     "MA": "microaneurysm",
     "HE": "hemorrhage",
@@ -50,6 +51,7 @@ def _masked(folder: Path) -> list[LabelledImage]:
 
 def _graded(folder: Path) -> list[LabelledImage]:
     images = []
+    discs, foveas = (_centers(folder.parent / LOCALIZATION, part) for part in ("OD", "Fovea"))
     for sheet in folder.glob("2. */*Training Labels.csv"):
         _, *rows = csv.reader(sheet.read_text().splitlines())
         for name, grade, edema, *_ in (row for row in rows if any(row)):
@@ -63,10 +65,23 @@ def _graded(folder: Path) -> list[LabelledImage]:
                         NAME,
                         grade=int(grade),
                         edema=int(edema) > 0,
+                        maculopathy=int(edema) == 2,
+                        disc=discs.get(name),
+                        fovea=foveas.get(name),
                         report_only=held_out,
                     )
                 )
     return images
+
+
+def _centers(folder: Path, landmark: str) -> dict[str, tuple[float, float]]:
+    """By the name of the graded image. The publisher's sheets end in empty rows and columns."""
+    return {
+        row[0]: (float(row[1]), float(row[2]))
+        for sheet in folder.glob(f"2. */*/*_{landmark}_Center_Training*.csv")
+        for row in list(csv.reader(sheet.read_text().splitlines()))[1:]
+        if any(row)
+    }
 
 
 def _without_repeats(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from screening.datasets.other_findings import BORDERLINE, SERIOUS
 from screening.errors import UsageError
 from screening.reading.formats import open_photograph
 from screening.reading.photograph import Photograph
@@ -47,6 +48,13 @@ class LabelledImage:
     """By class. A class of the data set with no mask here is absent from the image."""
     grade: int | None = None
     edema: bool | None = None
+    maculopathy: bool | None = None
+    """Whether exudates lie within one disc diameter of the fovea."""
+    findings: frozenset[str] | None = None
+    """What it shows besides retinopathy, by the names in `other_findings`."""
+    disc: tuple[float, float] | None = None
+    fovea: tuple[float, float] | None = None
+    """Their centers, (x, y) in pixels of the photograph."""
     good_quality: bool | None = None
     clarity: float | None = None
     """0 where no vessel can be made out, 1 where the finest can."""
@@ -75,6 +83,20 @@ class LabelledImage:
     def diseased(self) -> bool:
         """Whether it shows any retinopathy."""
         return bool(self.grade) or self.referable
+
+    @property
+    def serious(self) -> bool | None:
+        """Whether it shows something other than retinopathy that must be referred."""
+        if self.findings and self.findings & SERIOUS:
+            return True
+        # Advanced retinopathy brings fibrosis and laser scars, which no label mentions.
+        unsure = self.grade is None or self.grade >= 3 or (self.findings or set()) & BORDERLINE
+        return None if unsure else False
+
+    @property
+    def plainly_graded(self) -> bool:
+        """Normal, or with retinopathy of a known grade. Referral is measured on these."""
+        return self.grade is not None and (self.grade > 0 or not self.findings)
 
     def mask(self, lesion_class: str, width: int, height: int) -> NDArray[np.bool_]:
         """The class's (height, width) mask."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from screening.datasets import deepdrid, e_ophtha, idrid
+from screening.datasets import deepdrid, e_ophtha, eyepacs, idrid, odir
 from screening.datasets.grade_sheet import read_grade_sheet
 from screening.datasets.label_sheet import LabelSheet
 from screening.datasets.labels import Dataset
@@ -40,6 +40,10 @@ def _recognize(folder: Path) -> Dataset:
         return e_ophtha.read_e_ophtha(annotations[0].parent)
     if deepdrid.deepdrid_sheets(folder):
         return deepdrid.read_deepdrid(folder)
+    if (folder / odir.SHEET).is_file():
+        return odir.read_odir(folder)
+    if eyepacs.is_eyepacs(folder):
+        return eyepacs.read_eyepacs(folder)
     if (folder / "masks").is_dir():
         return read_mask_folder(folder)
     sheets = [path for path in folder.glob("*.[cC][sS][vV]") if not path.name.startswith(".")]
@@ -48,8 +52,9 @@ def _recognize(folder: Path) -> Dataset:
     if not sheets and class_folders(folder):
         return read_patch_folder(folder)
     raise UsageError(
-        f"{folder} is not IDRiD, e-ophtha, DeepDRiD or a folder of masks or of patches by class, "
-        f"and holds {len(sheets)} CSV files. Name the sheet of labels, or the folder above it."
+        f"{folder} is not IDRiD, e-ophtha, DeepDRiD, EyePACS, ODIR or a folder of masks or of "
+        f"patches by class, and holds {len(sheets)} CSV files. "
+        "Name the sheet of labels, or the folder above it."
     )
 
 

@@ -4,6 +4,8 @@ import torch
 from torch import nn
 
 from screening.errors import UsageError
+from screening.network.anatomy_network import AnatomyNetwork
+from screening.network.classifier import Classifier
 from screening.network.grader import Grader
 from screening.network.lesion_network import LesionNetwork
 from screening.network.model import Weights
@@ -13,7 +15,7 @@ from screening.network.whole_image import WholeImageNetwork
 
 
 def build_network(settings: NetworkSettings, weights: Weights | None = None) -> nn.Module:
-    """In float32, on the CPU. It gives maps, or a pair of maps and whole-image outputs."""
+    """In float32, on the CPU."""
     try:
         network: nn.Module
         match settings.architecture:
@@ -21,6 +23,11 @@ def build_network(settings: NetworkSettings, weights: Weights | None = None) -> 
                 network = LesionNetwork(len(settings.classes), **settings.options)
             case "grader":
                 network = Grader(len(settings.classes), len(settings.outputs), **settings.options)
+            case "classifier":
+                counts = map(len, (settings.classes, settings.outputs, settings.checks))
+                network = Classifier(*counts, **settings.options)
+            case "anatomy":
+                network = AnatomyNetwork(**settings.options)
             case "window":
                 network = SlidingWindow(len(settings.classes), **settings.options)
             case "whole_image":

@@ -60,8 +60,13 @@ class ConvNeXt(nn.Module):
             layers["blocks"] = nn.Sequential(*(Block(width) for _ in range(depth)))
             self.stages.append(nn.Sequential(layers))
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
+    def forward(self, pixels: Tensor, added: Tensor | None = None) -> list[Tensor]:
+        """`added` joins the features at 1/8, ahead of that stage's blocks."""
         features = [self.stem(pixels)]
-        for stage in self.stages:
-            features.append(stage(features[-1]))
+        for index, stage in enumerate(self.stages):
+            if index == 1 and added is not None:
+                halve, blocks = stage.children()
+                features.append(blocks(halve(features[-1]) + added))
+            else:
+                features.append(stage(features[-1]))
         return features[1:]

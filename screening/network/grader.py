@@ -22,20 +22,26 @@ class Grader(nn.Module):
         self.pooled_norm = nn.LayerNorm(WIDTHS[-1])
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        # Averaging by a convolution is many times faster than avg_pool2d on three channels.
-        mean = torch.eye(3).to(pixels)[..., None, None].repeat(1, 1, REDUCTION, REDUCTION)
-        return self.read(
-            self.convnext(functional.conv2d(pixels, mean / REDUCTION**2, stride=REDUCTION))
-        )
+        return self.read(self.convnext(reduce_frame(pixels)))
 
     def read(self, features: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The maps and outputs, from the encoder's features."""
-        fine, coarse = (
-            locate(norm(level))
-            for locate, norm, level in zip(self.locate, self.norms, features[2:], strict=True)
-        )
-        maps = fine + functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
         # The mean tells of the picture as a whole, and the maximum of its one worst place.
         cells = features[-1].flatten(2)
         pooled = self.pooled_norm(torch.stack([cells.mean(2), cells.amax(2)], dim=1))
-        return maps, self.judge(pooled.flatten(1))
+        return self.map_with(self.locate, features), self.judge(pooled.flatten(1))
+
+    def map_with(self, layers: nn.ModuleList, features: list[Tensor]) -> Tensor:
+        """Maps from the last two levels of features, with one layer for each."""
+        fine, coarse = (
+            layer(norm(level))
+            for layer, norm, level in zip(layers, self.norms, features[2:], strict=True)
+        )
+        maps: Tensor = fine + functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
+        return maps
+
+
+def reduce_frame(pixels: Tensor) -> Tensor:
+    # Averaging by a convolution is many times faster than avg_pool2d on three channels.
+    mean = torch.eye(3).to(pixels)[..., None, None].repeat(1, 1, REDUCTION, REDUCTION)
+    return functional.conv2d(pixels, mean / REDUCTION**2, stride=REDUCTION)

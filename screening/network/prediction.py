@@ -1,7 +1,7 @@
 """What a model's networks make of one frame."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -11,6 +11,12 @@ from screening.retina.geometry import Geometry
 
 MAP_STRIDE = 2
 """Frame pixels to one cell of a class map."""
+
+LANDMARK_STRIDE = 8
+"""The same for the maps of the disc and the fovea."""
+
+DOUBT_STRIDE = 32
+"""The same for the second look at lesions."""
 
 NO_LESION = -20.0
 """The logit around the retina."""
@@ -22,6 +28,10 @@ class Prediction:
     """(class, height, width) over the frame, one cell for `MAP_STRIDE` pixels each way."""
     outputs: Mapping[str, float]
     """What the networks say of the whole image, by name."""
+    landmarks: NDArray[np.float32] | None = None
+    """(2, height, width) logits of the disc and the fovea, if the model knows them."""
+    doubts: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
+    """By class, (height, width): what the second look takes off a lesion's logit there."""
 
 
 def sigmoid(logits: NDArray[np.floating] | float) -> NDArray[np.float32]:

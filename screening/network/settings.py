@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from screening.network.prediction import sigmoid
 from screening.retina.frame import Preprocessing
 
-FORMAT = 2
-"""The version of the model file's format. Format 1 has fewer settings, and reads the same."""
+FORMAT = 3
+"""The version of the model file's format. Earlier ones have fewer settings, and read the same."""
 
 
 HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema"]
@@ -23,11 +23,15 @@ class Section(BaseModel):
 class NetworkSettings(Section):
     """One network. Networks that give the same class or output are averaged."""
 
-    architecture: Literal["lesions", "grader", "window", "whole_image", "trees"]
+    architecture: Literal[
+        "lesions", "classifier", "anatomy", "grader", "window", "whole_image", "trees"
+    ]
     classes: tuple[str, ...] = ()
     """What its maps show."""
     outputs: tuple[str, ...] = ()
     """What it says of the whole image."""
+    checks: tuple[str, ...] = ()
+    """The classes of other networks at whose lesions it takes a second look."""
     options: dict[str, Any] = {}
     views: int = Field(default=1, ge=1, le=4)
     """Over how many mirrored and enlarged views of the frame it is averaged."""

@@ -63,8 +63,7 @@ def vary_camera(pixels: Pixels, random: Generator, blur: bool = True) -> Pixels:
         sharpen = -1 if choice < 0.3 else random.uniform(0.3, 1.2)
         varied = cv2.addWeighted(varied, 1 + sharpen, blurred, -sharpen, 0)
     if random.random() < 0.5:
-        start = random.integers(len(_noise()) - varied.size)
-        noise = _noise()[start : start + varied.size].reshape(varied.shape)
+        noise = noise_like(np.asarray(varied), random)
         varied = cv2.scaleAdd(noise, random.uniform(0, 0.25), varied)
     return np.asarray(varied, np.float32)
 
@@ -85,6 +84,11 @@ def add_rim_flare(pixels: Pixels, retina: NDArray[np.uint8], random: Generator) 
     glow = np.exp(-np.minimum(distance / random.uniform(4, 30), 20))
     color = random.uniform(2, 10) * random.uniform(0.6, 1, 3)
     pixels += cv2.merge([glow * float(level) for level in color])
+
+
+def noise_like(pixels: Pixels, random: Generator) -> Pixels:
+    start = random.integers(len(_noise()) - pixels.size)
+    return _noise()[start : start + pixels.size].reshape(pixels.shape)
 
 
 @cache

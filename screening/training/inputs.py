@@ -1,8 +1,7 @@
 """Reads and checks a recipe's inputs, before any time is spent on them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 
 from screening.columns import check_class_names
@@ -16,6 +15,7 @@ from screening.network.settings import NetworkSettings
 from screening.training.lesion_examples import DISC
 from screening.training.patch_task import HIGH_RISK
 from screening.training.recipe import (
+    AnatomyRecipe,
     GraderRecipe,
     LesionRecipe,
     PatchRecipe,
@@ -48,10 +48,12 @@ def read_inputs(recipe: Recipe) -> Inputs:
             _check_teaching(recipe, inputs)
         case PatchRecipe():
             _check_patches(recipe, inputs)
+        case AnatomyRecipe():
+            _check_landmarks(recipe, inputs)
         case WholeImageRecipe() | TreesRecipe():
-            _check_grades(recipe, inputs, "diseased", attrgetter("diseased"))
+            _check_grades(recipe, inputs, "diseased")
         case _:
-            _check_grades(recipe, inputs, "referable", attrgetter("referable"))
+            _check_grades(recipe, inputs, "referable")
     start = recipe.start if isinstance(recipe, GraderRecipe) else None
     if start and not any(key.startswith("convnext.") for key in models[start].weights()[0]):
         raise UsageError(f"The first network of {start} has no ConvNeXt to start from.")
@@ -138,13 +140,20 @@ def _check_examples(recipe: Recipe, inputs: Inputs, labels: Mapping[str, Sequenc
         image.check()
 
 
-def _check_grades(
-    recipe: Recipe, inputs: Inputs, word: str, label: Callable[[LabelledImage], bool]
-) -> None:
+def _check_landmarks(recipe: Recipe, inputs: Inputs) -> None:
+    marked = [image for image in inputs.images if image.disc and image.fovea]
+    if len({image.fold in recipe.validation_folds for image in marked}) < 2:
+        raise UsageError(
+            "The training and the validation folds both need images whose disc and fovea are "
+            "marked. Add IDRiD with its folder C. Localization, or change validation_folds."
+        )
+
+
+def _check_grades(recipe: Recipe, inputs: Inputs, word: str) -> None:
     graded = [image for image in inputs.images if image.grade is not None]
     for held_out, name in ((False, "training"), (True, "validation")):
         part = [image for image in graded if (image.fold in recipe.validation_folds) == held_out]
-        if len(set(map(label, part))) < 2:
+        if len({getattr(image, word) for image in part}) < 2:
             raise UsageError(
                 f"The {name} folds need both {word} and other graded images. "
                 "Add images, or change validation_folds."

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from screening.errors import UsageError
 from screening.network.model import Model
@@ -29,10 +30,12 @@ class Task(ABC):
     """What the user should know about its data."""
     examples: int
     """How many there are to train on. Showing each once is an epoch."""
+    inputs = 1
+    """How many tensors the network takes."""
 
     @abstractmethod
     def batch(self, picks: NDArray[np.intp], random: np.random.Generator) -> tuple[Tensor, ...]:
-        """The network's input, then the targets, for the examples with these numbers.
+        """The network's inputs, then the targets, for the examples with these numbers.
 
         A task that weighs its examples draws as many of its own choice.
         """
@@ -53,6 +56,22 @@ class Task(ABC):
 
 
 @dataclass
+class Batches(Dataset[tuple[Tensor, ...]]):
+    """One round's batches. Each has its own seed, so it is the same whichever process makes it."""
+
+    task: Task
+    picks: NDArray[np.intp]
+    """(step, example)."""
+    seeds: list[int]
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def __getitem__(self, step: int) -> tuple[Tensor, ...]:
+        return self.task.batch(self.picks[step], np.random.default_rng([*self.seeds, 1 + step]))
+
+
+@dataclass
 class State:
     """All that is needed to go on after a kill."""
 
@@ -65,11 +84,12 @@ class State:
 
 
 def fit(
-    task: Task, schedule: Schedule, seed: int, device: torch.device, state: State
+    task: Task, schedule: Schedule, seed: int, device: torch.device, state: State, loaders: int = 0
 ) -> Iterator[State]:
     """Train the rounds that `state` lacks, yielding it after each.
 
     In a process group, each worker gets its own part of a batch and the gradients are averaged.
+    `loaders` is the number of processes that make batches ahead.
     """
     network = task.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps = schedule.steps_per_round or -(-task.examples // schedule.batch)
@@ -90,14 +110,16 @@ def fit(
         network.train()
         order = np.random.default_rng([seed, round_]).permutation(task.examples)
         dealt = np.resize(order, (steps, workers, max(1, schedule.batch // workers)))
-        random = np.random.default_rng([seed, round_, 1 + rank])
-        torch.manual_seed(random.integers(2**63))
+        seeds = [seed, round_, 1 + rank]
+        torch.manual_seed(np.random.default_rng(seeds).integers(2**63))
+        batches = Batches(task, dealt[:, rank], seeds)
+        loader = DataLoader(batches, None, num_workers=loaders, pin_memory=device.type == "cuda")
         total = 0.0
-        for step, picks in enumerate(dealt[:, rank]):
-            inputs, *targets = (tensor.to(device) for tensor in task.batch(picks, random))
+        for step, batch in enumerate(loader):
+            tensors = [tensor.to(device, non_blocking=True) for tensor in batch]
             with low_precision(device):
-                output = forward(inputs)
-            loss = task.loss(output, targets)
+                output = forward(*tensors[: task.inputs])
+            loss = task.loss(output, tensors[task.inputs :])
             loss.backward()
             optimizer.update(round_ * steps + step)
             total += loss.item()

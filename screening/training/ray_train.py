@@ -152,4 +152,6 @@ def _fingerprint(recipe: NetworkRecipe, inputs: Inputs) -> str:
     ]
     versions = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     labels = [model.label for model in inputs.models.values()]
-    return hashlib.sha256(repr((recipe, inputs.images, versions, labels)).encode()).hexdigest()[:12]
+    # A set's order changes from process to process.
+    images = [{**vars(image), "findings": sorted(image.findings or ())} for image in inputs.images]
+    return hashlib.sha256(repr((recipe, images, versions, labels)).encode()).hexdigest()[:12]

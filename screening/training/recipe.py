@@ -101,7 +101,13 @@ class GraderRecipe(TunableRecipe):
 
     method: Literal["grader"]
     teacher: str | None = None
-    """A lesion model. Its maps tell the grader where to look."""
+    """A lesion model. Its maps say where to look, and its lesions get the second look."""
+    anatomy: str | None = None
+    """An anatomy model, by which drawn findings are set on the disc and the macula."""
+    cache: Path | None = None
+    """A folder that keeps the framed images for the next training. By default they are deleted."""
+    drawn_share: Share = 0.0
+    """Of the pictures, those on which a serious finding is drawn."""
     impostor_share: Share = 0.05
     """Of the pictures, those that are drawn and show no retina."""
     grade_4_weight: PositiveFloat = 1.0
@@ -109,7 +115,16 @@ class GraderRecipe(TunableRecipe):
 
     @property
     def models(self) -> list[str]:
-        return [name for name in (self.start, self.teacher) if name]
+        return [name for name in (self.start, self.teacher, self.anatomy) if name]
+
+
+class AnatomyRecipe(NetworkRecipe):
+    """Trains the network that finds the disc and the fovea."""
+
+    method: Literal["anatomy"]
+    cache: Path | None = None
+    most_per_camera: PositiveInt = 1000
+    """Bounds the images without landmarks, which it labels itself."""
 
 
 class TeachRecipe(NetworkRecipe):
@@ -203,6 +218,7 @@ class DecisionRecipe(BaseRecipe):
 Recipe = (
     LesionRecipe
     | GraderRecipe
+    | AnatomyRecipe
     | TeachRecipe
     | PatchRecipe
     | WholeImageRecipe

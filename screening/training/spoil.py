@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from screening.training.augment import log_uniform
+from screening.training.augment import log_uniform, noise_like
 
 Picture = NDArray[np.uint8]
 
@@ -22,10 +22,11 @@ def spoil(picture: Picture, retina: Picture, random: Generator) -> tuple[Picture
     if draw < 0.27:
         sigma = random.uniform(0.4, 1.4) if draw < 0.2 else random.uniform(1.4, 5)
         # Blurring over the retina alone keeps a dark rim from giving the blur away.
-        weight = cv2.GaussianBlur(retina.astype(np.float32), (0, 0), sigma)[..., None]
-        blurred = cv2.GaussianBlur((picture * retina[..., None]).astype(np.float32), (0, 0), sigma)
-        noise = random.standard_normal(picture.shape, np.float32) * random.uniform(0, 1.5)
-        picture = (blurred / np.maximum(weight, 1e-3) + noise + 0.5).clip(0, 255).astype(np.uint8)
+        weight = cv2.GaussianBlur(retina.astype(np.float32), (0, 0), sigma).clip(1e-3)
+        blurred = cv2.GaussianBlur(cv2.copyTo(picture, retina).astype(np.float32), (0, 0), sigma)
+        blurred /= cv2.merge([weight] * 3)
+        blurred += random.uniform(0, 1.5) * noise_like(blurred, random)
+        picture = np.asarray(cv2.convertScaleAbs(blurred), np.uint8)
 
     levels = (np.arange(256)[:, None] / 255) ** log_uniform(random, 1.3) * random.uniform(
         0.85, 1.15, 3

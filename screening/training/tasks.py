@@ -3,12 +3,15 @@
 import torch
 
 from screening.findings.screener import Screener
-from screening.training.grader_task import GraderTask
+from screening.network.ensemble import ensemble
+from screening.training.anatomy_task import AnatomyTask
+from screening.training.classifier_task import ClassifierTask
 from screening.training.inputs import Inputs, new_classes
 from screening.training.lesion_task import LesionTask
 from screening.training.loop import Task
 from screening.training.patch_task import PatchTask
 from screening.training.recipe import (
+    AnatomyRecipe,
     GraderRecipe,
     LesionRecipe,
     NetworkRecipe,
@@ -33,8 +36,11 @@ def build_task(recipe: NetworkRecipe, inputs: Inputs, device: str) -> Task:
             taught = recipe.model_copy(update={"classes": new_classes(recipe, inputs)})
             return TeachTask(taught, images, models[recipe.start], device)
         case GraderRecipe():
-            teacher = Teacher(models[recipe.teacher], device) if recipe.teacher else None
-            return GraderTask(recipe, images, teacher, start)
+            parts = [models[name] for name in (recipe.teacher, recipe.anatomy) if name]
+            teacher = Teacher(ensemble("teacher", parts), device) if recipe.teacher else None
+            return ClassifierTask(recipe, images, teacher, start)
+        case AnatomyRecipe():
+            return AnatomyTask(recipe, images)
         case PatchRecipe():
             labeller = Screener(models[recipe.labeller], device) if recipe.labeller else None
             return PatchTask(recipe, images, labeller, weights)

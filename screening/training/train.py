@@ -18,6 +18,8 @@ LEAST_FIT = 0.2
 
 def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str], None]) -> Model:
     """Write the model to `output`, and a network's training curves beside it."""
+    if cache := getattr(recipe, "cache", None):  # A worker has another working directory.
+        recipe = recipe.model_copy(update={"cache": cache.resolve()})
     inputs = read_inputs(recipe)
     check_model_target(output)
     if isinstance(recipe, DecisionRecipe):

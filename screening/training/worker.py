@@ -46,7 +46,9 @@ def _train(config: dict[str, Any]) -> None:
         say(f"{weights:,} parameters, {task.examples:,} samples in an epoch")
         if task.remark:
             say(task.remark)
-    for reached in fit(task, recipe.schedule, recipe.seed, device, state):
+    # On a CPU the cores are busy with the network itself.
+    loaders = 0 if device.type == "cpu" else config["threads"] - 1
+    for reached in fit(task, recipe.schedule, recipe.seed, device, state, loaders):
         done = len(reached.losses)
         with tempfile.TemporaryDirectory() as folder:
             if leads:

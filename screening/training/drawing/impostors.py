@@ -16,7 +16,7 @@ def draw_impostor(size: int, random: Generator) -> Picture:
     texture, shading, noise = random.uniform(-0.4, 1, 3).clip(0)
     offsets = np.linspace(-1, 1, size, dtype=np.float32) ** 2
     vignette = (offsets[:, None] + offsets)[..., None]
-    textured = picture * np.exp(0.3 * texture * _clouds(size, random) - 0.6 * shading * vignette)
+    textured = picture * np.exp(0.3 * texture * clouds(size, random) - 0.6 * shading * vignette)
     textured += 6 * noise * random.standard_normal((size, size, random.choice([1, 3])), np.float32)
     blurred = cv2.GaussianBlur(textured.astype(np.float32), (0, 0), random.uniform(0.3, 1.5))
     return np.asarray(blurred.clip(0, 255), np.uint8)
@@ -27,7 +27,7 @@ def _color(random: Generator) -> list[float]:
     return list((tint / tint.max() * random.uniform(20, 255)).tolist())
 
 
-def _clouds(size: int, random: Generator) -> NDArray[np.float32]:
+def clouds(size: int, random: Generator) -> NDArray[np.float32]:
     """Noise at every scale, as in most natural textures."""
     total = np.zeros((2, 2), np.float32)
     roughness = random.uniform(0.4, 0.95)
@@ -68,7 +68,7 @@ def _tangle(picture: Picture, random: Generator) -> None:
     _clutter(picture, random)
     grid = np.dstack(np.meshgrid(*[np.arange(size, dtype=np.float32)] * 2))
     bend = cv2.GaussianBlur(
-        np.dstack([_clouds(size, random), _clouds(size, random)]), (0, 0), random.uniform(1, 6)
+        np.dstack([clouds(size, random), clouds(size, random)]), (0, 0), random.uniform(1, 6)
     )
     places = (grid + random.uniform(5, 40) * bend).astype(np.float32)
     bent = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
