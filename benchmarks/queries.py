@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 
 from screening.network.model import Model, load_model
 from screening.query.answers import query_results
-from screening.results.folder import directory_at, save_run
-from screening.results.runs import Run, new_run_id
+from screening.results.folder import directory_at
+from screening.results.runs import Run, new_run_id, save_run
 from screening.results.staged import staged_schema
 from screening.results.writer import Writer
 

@@ -18,7 +18,12 @@ class Column(NamedTuple):
     meaning: str
 
 
-TEXT, SCORE, COUNT = pa.string(), pa.float32(), pa.int32()
+TEXT, SCORE, COUNT, PIXELS = pa.string(), pa.float32(), pa.int32(), pa.float32()
+CLAIMED = ("patient_id", "eye", "taken_on", "field")
+"""What several sources may say of one photograph."""
+GEOMETRY = pa.struct(
+    [*((name, PIXELS) for name in ("left", "top", "step_x", "step_y")), ("width", COUNT), ("height", COUNT)]
+)  # fmt: skip
 
 IMAGE_COLUMNS = (
     Column("path", TEXT, "Absolute path or URL of the file. The key."),
@@ -38,9 +43,9 @@ IMAGE_COLUMNS = (
     Column(f"{CLASS}_area", SCORE, "Their share of the visible retina."),
     Column("dr_score", SCORE, "Probability of any retinopathy."),
     Column("referral_score", SCORE, "Probability of grade 2 or worse, or of macular edema."),
-    Column("referable", pa.bool_(), "Whether `referral_score` reaches the model's threshold."),
-    Column("grade", pa.int8(), "International grade: 0 none, 1 mild, 2 moderate, 3 severe, 4 proliferative."),
-    Column("edema_score", SCORE, "Probability of a risk of macular edema."),
+    Column("referable", pa.bool_(), "Whether `referral_score` reaches the model's threshold. It is about diabetic disease alone."),
+    Column("grade", pa.int8(), "The best estimate of the international grade, whatever the threshold: 0 none, 1 mild, 2 moderate, 3 severe, 4 proliferative."),
+    Column("edema_score", SCORE, "Probability of maculopathy: exudates within a disc diameter of the fovea."),
     Column("quality_score", SCORE, "Fitness to be graded, 0..1."),
     Column("patient_id", TEXT, "From a manifest, the file's name or its DICOM header."),
     Column("eye", TEXT, "`left` or `right`, from the same places."),
@@ -52,7 +57,28 @@ IMAGE_COLUMNS = (
     Column("model", TEXT, "The model's name and hash."),
     Column("run_id", TEXT, "The run that wrote the row."),
     Column("screened_at", pa.timestamp("us", "UTC"), "When."),
-    Column("cause", TEXT, "Why it was screened: `new`, `changed` or `rescreen`."),
+    Column("cause", TEXT, "Why it got this row: `new`, `changed`, `rescreen`, or `copy` of a file that has one."),
+    Column("referral_reason", TEXT, "`retinopathy`, `maculopathy` or `other_finding`. Null unless `action` is `refer`."),
+    Column("priority", TEXT, "`urgent` (likely grade 3 or 4) or `routine`. Null unless `action` is `refer`."),
+    Column("other_score", SCORE, "Probability of a serious finding that is not diabetic. It can make `action` `refer`."),
+    Column("disc_x", PIXELS, "The optic disc's center, in pixels of the photograph. Null if it is not in view."),
+    Column("disc_y", PIXELS, "Likewise."),
+    Column("disc_diameter", PIXELS, "Likewise."),
+    Column("fovea_x", PIXELS, "Likewise, for the fovea."),
+    Column("fovea_y", PIXELS, "Likewise."),
+    Column("field", TEXT, "A manifest's `field`, or else what the picture is centered on: `macula`, `disc` or `other`."),
+    Column("said_by", pa.struct((name, TEXT) for name in CLAIMED), "Where each of those four came from: `manifest`, `name` or `file`."),
+    Column("possible_patients", pa.list_(TEXT), "For a name that misses the name pattern, the ids that it may hold."),
+    Column("patient_issuer", TEXT, "DICOM's Issuer of Patient ID."),
+    Column("study_uid", TEXT, "DICOM's Study Instance UID."),
+    Column("series_uid", TEXT, "DICOM's Series Instance UID."),
+    Column("instance_uid", TEXT, "DICOM's SOP Instance UID."),
+    Column("accession_number", TEXT, "DICOM's Accession Number."),
+    Column("geometry", GEOMETRY, "Where the networks' frame lies on the photograph: its corner, the size of one of its pixels, and how many it has."),
+    Column("features", pa.map_(TEXT, SCORE), "The numbers from which the model's heads made the scores."),
+    Column("grading", TEXT, "A hash of the model less its thresholds. Grades with the same one can be compared."),
+    Column("file_stamp", TEXT, "On a disk, the change time and inode, which show a replacement that kept the size and time."),
+    Column("replaced_by", TEXT, "Only in `history`: `new_content`, `rescreen`, `correction` or `loss`."),
 )  # fmt: skip
 
 LESION_COLUMNS = (
@@ -68,15 +94,37 @@ LESION_COLUMNS = (
     Column("y_max", COUNT, "The last row."),
     Column("area", pa.float32(), "In pixels of the photograph."),
     Column(f"{CLASS}_score", SCORE, "Every class's score over this lesion."),
+    Column("fovea_distance", pa.float32(), "From its centroid to the fovea, in disc diameters."),
+    Column("sector", TEXT, "Its subfield of the ETDRS grid: `central`; `inner_` or `outer_` with `superior`, `inferior`, `nasal` or `temporal`; or `outside`."),
+    Column("outline", pa.list_(pa.list_(PIXELS)), "Its polygon, as [x, y] points."),
 )  # fmt: skip
 
 
 def image_schema(classes: Sequence[str]) -> pa.Schema:
-    return _schema(IMAGE_COLUMNS, classes)
+    # Format 1 allowed a class `other`, whose score keeps its column.
+    columns = [c for c in IMAGE_COLUMNS if not (c.name == "other_score" and "other" in classes)]
+    return _schema(columns, classes)
 
 
 def lesion_schema(classes: Sequence[str]) -> pa.Schema:
     return _schema(LESION_COLUMNS, classes)
+
+
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The schema's columns. Those that `rows` lacks are null."""
+    present = set(rows.column_names)
+    columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+def with_columns(rows: pa.Table, **columns: object) -> pa.Table:
+    """Sets columns that exist. One value stands for a whole column of it."""
+    for name, values in columns.items():
+        field = rows.schema.field(name)
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = pa.repeat(pa.scalar(values, field.type), len(rows))
+        rows = rows.set_column(rows.schema.get_field_index(name), field, values.cast(field.type))
+    return rows
 
 
 def check_class_names(classes: Sequence[str]) -> None:

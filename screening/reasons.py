@@ -61,6 +61,27 @@ class Reason(StrEnum):
         "ungradable",
         "Too much of the retina is hidden. Lift the eyelid, center the pupil and take it again.",
     )
+    SWAPPED_COLORS = (
+        "swapped_colors",
+        "ungradable",
+        "The retina is blue, so red and blue were probably swapped. Export it again, as RGB.",
+    )
+    NO_LANDMARKS = (
+        "no_landmarks",
+        "ungradable",
+        "Neither the macula nor the optic disc can be seen. Center the macula, and take it again. "
+        "If they stay hidden, the eye needs an examination.",
+    )
+    WIDE_FIELD = (
+        "wide_field",
+        "ungradable",
+        "This is an ultra-widefield picture or a montage. Take a single field of about 45 degrees.",
+    )
+    NARROW_FIELD = (
+        "narrow_field",
+        "ungradable",
+        "This shows little more than the optic disc. Take or export the whole field.",
+    )
 
     # Not read.
     EMPTY = ("empty", "error", "The file is empty. Copy or export it again.")
@@ -70,6 +91,11 @@ class Reason(StrEnum):
         "The file ends before its picture does. Copy or export it again.",
     )
     CORRUPT = ("corrupt", "error", "The picture's data is damaged. Copy or export it again.")
+    HEADER_MISMATCH = (
+        "header_mismatch",
+        "error",
+        "The header does not describe the pixels. Have the exporting program corrected.",
+    )
     NOT_AN_IMAGE = (
         "not_an_image",
         "error",
@@ -107,7 +133,13 @@ class Reason(StrEnum):
     CRASHED = (
         "crashed",
         "error",
-        "Screening this file broke the program. Export it again, or try it with --rescreen.",
+        "Screening this file broke the program, or took more memory than was free. "
+        "Each run tries again.",
+    )
+    LOST = (
+        "lost",
+        "error",
+        "Its result was in a damaged part of the results. Each run that lists it tries again.",
     )
 
 

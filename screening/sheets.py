@@ -37,7 +37,7 @@ def read_sheet(location: str, data: bytes, file_columns: Sequence[str]) -> tuple
 
 def plain(column: str) -> str:
     """`Patient ID`, `patient_id` and `PatientID` are one column."""
-    return re.sub(r"[\s_-]", "", column).lower()
+    return re.sub(r"[\s_./-]", "", column).lower()
 
 
 def _find_header(lines: Sequence[str], names: Collection[str]) -> tuple[int, str, list[str]] | None:

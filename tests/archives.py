@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from screening.columns import lesion_schema
+from screening.columns import CLAIMED, lesion_schema
 from screening.findings.findings import blank_row, unread_row
 from screening.network.model import Model
 from screening.network.settings import Decision, Head, NetworkSettings, Settings
@@ -21,6 +21,7 @@ from screening.results.folder import ResultsFolder, directory_at
 from screening.results.staged import staged_rows
 from screening.results.writer import Writer
 from screening.retina.frame import Preprocessing
+from screening.storage.parquet import parse_parquet
 from tests import pictures
 
 CLASSES = ("spot", "smudge")
@@ -79,7 +80,15 @@ def made_up(paths, *, run_id="run", lesions=2, replaces=None, reason=None, model
     if reason is not None:
         verdict, found = unread_row(model, reason), None
     known = {"run_id": run_id, "cause": "new", "screened_at": datetime.now(UTC)} | columns
-    rows = [verdict | known | {"path": p, "replaces": (replaces or {}).get(p)} for p in paths]
+    known |= {"said_by": {name: "manifest" for name in CLAIMED if name in columns}}
+    content = None if reason else "content of {}"
+    rows = [
+        verdict
+        | {"sha256": content and content.format(p)}
+        | known
+        | {"path": p, "replaces": (replaces or {}).get(p)}
+        for p in paths
+    ]
     return staged_rows(model.classes, rows, [found] * len(rows))
 
 
@@ -97,15 +106,31 @@ def publish(writer, paths, **options):
     writer.publish()
 
 
+def globbed(output, table, columns=None):
+    """A table's rows as a plain glob finds them, which knows nothing of commits."""
+    directory = directory_at(output)
+    parts = directory.files(table, ".parquet")
+    tables = (parse_parquet(directory.read(name), columns) for name in parts)
+    return [row for table in tables for row in table.to_pylist()]
+
+
+def everything_in(output):
+    """Every name and every file's content, with Parquet unpacked."""
+    directory = directory_at(output)
+    for file in directory.store.walk(directory.location, lambda _: True):
+        data = directory.store.read(file.path)
+        yield file.path + str(parse_parquet(data).to_pylist() if data[:4] == b"PAR1" else data)
+
+
 def rows_of(output, *, settled=True):
     """The image rows by path, having checked that none is doubled or lacks its lesions.
 
     Once the last commit is complete (`settled`), no lesion may lack its image either.
     """
     folder = ResultsFolder.open(output)
-    rows = folder.read("images").to_pylist()
+    rows = globbed(output, "images")
     assert len({row["path"] for row in rows}) == len(rows), "a row is doubled"
-    lesions = folder.read("lesions", ["path", "run_id"]).to_pylist()
+    lesions = globbed(output, "lesions", ["path", "run_id"])
     found = Counter((lesion["path"], lesion["run_id"]) for lesion in lesions)
     for row in rows:
         expected = sum(row[f"{name}_count"] or 0 for name in folder.classes)

@@ -7,7 +7,20 @@ from typing import NoReturn
 
 import typer
 
-from screening.cli import calibrate, demo, draw, evaluate, forget, query, report, run, status, train
+from screening.cli import (
+    calibrate,
+    demo,
+    draw,
+    evaluate,
+    forget,
+    move,
+    query,
+    report,
+    run,
+    status,
+    train,
+    verify,
+)
 from screening.errors import ScreeningError
 
 app = typer.Typer(
@@ -25,6 +38,8 @@ app.command()(report.report)
 app.command()(draw.draw)
 app.command()(query.query)
 app.command()(forget.forget)
+app.command()(move.move)
+app.command()(verify.verify)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(train.train)

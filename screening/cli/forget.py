@@ -22,3 +22,8 @@ def forget(
         f"Forgotten. Images: {receipt.images:,}. Rows of history: {receipt.history_rows:,}. "
         f"The receipt is receipts/{receipt.commit:08d}.json."
     )
+    if receipt.repaired:
+        typer.echo(
+            "The folder was damaged, and what might have held them was written over. "
+            "Run `screening verify --repair` to screen again what the others lost."
+        )

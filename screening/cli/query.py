@@ -21,7 +21,7 @@ def query(
     ] = None,
     rows: Annotated[int, typer.Option(min=1, help="The most rows to print.")] = 100,
 ) -> None:
-    """Run SQL over the views images, lesions, patients, runs and history."""
+    """Run SQL over the views images, lesions, eyes, patients, conflicts, runs and history."""
     from screening.query.answers import export, preview
 
     if to is not None:

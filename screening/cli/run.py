@@ -38,6 +38,16 @@ def run(
         list[str] | None,
         Option(metavar="COLUMN", help="Copy this manifest column into `extra`. May be repeated."),
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=HEADER",
+            help="A manifest's header, as in 'patient_id=Clinic Ref'. May be repeated.",
+        ),
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy|ymd", help="How to read a manifest's 01/02/2024.")
+    ] = None,
     name_pattern: Annotated[
         str | None,
         Option(
@@ -72,7 +82,8 @@ def run(
 
     idle = dry_run or ray or address or gpus or (cpus is not None and cpus < 1)
     with nullcontext() if idle else head_start(source, output, cpus):
-        from screening.job.archive import IncompleteRun, screen_archive
+        from screening.job.archive import screen_archive
+        from screening.job.night import IncompleteRun
 
         try:
             summary = screen_archive(
@@ -84,6 +95,8 @@ def run(
                 rescreen=rescreen,
                 limit=limit,
                 keep=keep or (),
+                column=column or (),
+                date_order=date_order,
                 name_pattern=name_pattern,
                 allow_empty=allow_empty,
                 ray=ray,
@@ -126,6 +139,7 @@ def _lines(summary: "Run") -> list[str]:
         earlier = "whose files are gone, archived or in another source"
     remarks = {
         "Already up to date": counts.up_to_date,
+        "Of those, touched, copied or moved": counts.recognized,
         "Rows whose patient, eye, date or extra the source corrects": counts.corrected,
         "Skipped, not photographs": counts.skipped,
         "Left out, forgotten": counts.forgotten,

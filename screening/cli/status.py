@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,10 +11,18 @@ from typer import Argument, Option
 from screening.errors import ScreeningError
 
 if TYPE_CHECKING:
+    from screening.query.attention import Attention
     from screening.results.runs import Run
     from screening.results.status import Drift, Status
 
 SECONDS_A_DAY = 86_400
+CONFLICTS = {
+    "same_photograph": "one photograph is filed under two patients, eyes or days",
+    "two_issuers": "DICOM files of two issuers share this id",
+    "placeholder_id": "this id stands for nobody",
+    "disputed_image": "a source's word on this file could not be taken",
+    "replaced_referral": "a referred photograph was overwritten",
+}
 
 
 def status(
@@ -30,11 +39,21 @@ def status(
     json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show the totals, the recent runs and the errors of OUTPUT, and anything unusual."""
+    from screening.query.attention import read_attention
+    from screening.results.audit import audit
     from screening.results.folder import ResultsFolder
     from screening.results.status import read_status
 
-    found = read_status(ResultsFolder.open(output), runs)
-    typer.echo(found.model_dump_json(indent=2) if json else "\n".join(_lines(found)))
+    folder = ResultsFolder.open(output)
+    if folder.state.format > 1 or check:  # Format 1 has no checksums, so all of it must be read.
+        audit(folder.directory, thorough=False).raise_first(folder.directory)
+    found, attention = read_status(folder, runs), read_attention(folder)
+    if json:
+        typer.echo(
+            dumps(found.model_dump(mode="json") | attention.model_dump(mode="json"), indent=2)
+        )
+    else:
+        typer.echo("\n".join([*_lines(found), *_attention(attention)]))
     if (check or stale_days is not None) and (problems := list(_problems(found, stale_days))):
         raise ScreeningError(" ".join(problems))
 
@@ -69,6 +88,18 @@ def _lines(found: "Status") -> Iterator[str]:
         why = run.error if run.state == "failed" else "It is still going, or was stopped."
         yield f"Not finished: {run.run_id} over {run.source}. {why}"
     yield from (f"Unusual: {_drift(drift)}" for drift in found.drifts)
+
+
+def _attention(found: "Attention") -> Iterator[str]:
+    if found.waiting:
+        yield f"Waiting to be screened: {found.waiting:,}"
+    for each in found.conflicts:
+        whose = (f"patient {each.patient_id or 'unknown'}", each.eye, each.taken_on, each.path)
+        words = ", ".join(map(str, filter(None, whose)))
+        shown = words if words.isprintable() else ascii(words)
+        yield f"Conflict, {CONFLICTS[each.conflict]}: {shown}"
+    if found.conflict_count > len(found.conflicts):
+        yield f"The view `conflicts` has all {found.conflict_count:,}."
 
 
 def _run(run: "Run") -> str:

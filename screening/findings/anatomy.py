@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from screening.network.prediction import LANDMARK_STRIDE, sigmoid
+from screening.retina.geometry import Geometry
 
 Point = NDArray[np.float64]
 Field = Literal["macula", "disc", "other"]
@@ -18,6 +19,10 @@ FOVEA_TO_DISC = 2.5
 """In disc diameters, from center to center."""
 CENTRAL = 0.33
 """A landmark within this share of the frame from its center has a disc's width around it."""
+USUAL_DISC = 150.0
+"""Frame pixels, in a field of 45 degrees. It is the unit where the disc itself is not in view."""
+ETDRS_RINGS = {"central": 1 / 3, "inner": 1.0, "outer": 2.0}
+"""The outer radius of each, in disc diameters."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,42 @@ class Anatomy:
         by_distance = np.linalg.norm(self.disc - self.fovea) / FOVEA_TO_DISC
         return float(np.sqrt(by_distance * self.disc_diameter))
 
+    def fovea_distances(self, points: Point) -> NDArray[np.float64]:
+        """For (n, 2) points, in disc diameters. Not a number without a fovea."""
+        if self.fovea is None:
+            return np.full(len(points), np.nan)
+        return np.asarray(np.hypot(*(points - self.fovea).T) / (self.disc_diameter or USUAL_DISC))
+
+    def sectors(self, points: Point) -> list[str | None]:
+        """Each point's ETDRS subfield. The disc tells which side is nasal."""
+        if self.fovea is None:
+            return [None] * len(points)
+        nasal = 0 if self.disc is None else np.sign(self.disc[0] - self.fovea[0])
+        found: list[str | None] = []
+        for (x, y), distance in zip(
+            (points - self.fovea).tolist(), self.fovea_distances(points), strict=True
+        ):
+            ring = next((name for name, edge in ETDRS_RINGS.items() if distance <= edge), "outside")
+            if ring in ("central", "outside"):
+                found.append(ring)
+            elif abs(y) > abs(x):
+                found.append(f"{ring}_{'superior' if y < 0 else 'inferior'}")
+            else:
+                found.append(
+                    f"{ring}_{'nasal' if x * nasal > 0 else 'temporal'}" if nasal else None
+                )
+        return found
+
+    def columns(self, geometry: Geometry) -> dict[str, float]:
+        """In pixels of the photograph."""
+        found = {}
+        for name, at in (("disc", self.disc), ("fovea", self.fovea)):
+            if at is not None:
+                found[f"{name}_x"], found[f"{name}_y"] = geometry.to_photograph(at).tolist()
+        if self.disc_diameter is not None:
+            found["disc_diameter"] = self.disc_diameter * geometry.step_x
+        return found
+
     def field(self, height: int, width: int) -> Field:
         """What a frame of that size is centered on. Halfway between the two counts as macula."""
         center = np.array([width, height]) / 2
@@ -50,8 +91,10 @@ class Anatomy:
         return "macula" if fovea <= CENTRAL else "other"
 
 
-def find_anatomy(landmarks: NDArray[np.float32]) -> Anatomy:
-    """From the (2, height, width) logits of the disc and the fovea."""
+def find_anatomy(landmarks: NDArray[np.float32] | None) -> Anatomy:
+    """From the (2, height, width) logits of the disc and the fovea, if the model has them."""
+    if landmarks is None:
+        return Anatomy()
     (disc, area, disc_peak), (fovea, _, fovea_peak) = map(_spot, sigmoid(landmarks))
     diameter = None if disc is None else 2 * LANDMARK_STRIDE * float(np.sqrt(area / np.pi))
     return Anatomy(disc, diameter, fovea, (disc_peak, fovea_peak))

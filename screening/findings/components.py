@@ -10,6 +10,8 @@ from screening.retina.geometry import Geometry
 
 EDGE_LOGIT = 0.0
 """A lesion reaches as far as its class is more likely than not."""
+OUTLINE_SLACK = 0.5
+"""In cells. An outline that followed every step of the map would have three times the points."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,24 @@ class Components:
             # Contours run through the centers of pixels, so trace quarter cells to near the edge.
             fine = inside.repeat(4, axis=0).repeat(4, axis=1).view(np.uint8)
             contours, _ = cv2.findContours(fine, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-            points = (contours[0][:, 0] + 0.5) / 4 - 0.5 + np.array([left, top])
-            polygons.append(geometry.to_photograph(points))
-        return polygons
+            polygons.append(cv2.approxPolyDP(contours[0], OUTLINE_SLACK * 4, True)[:, 0])
+        counts = [len(polygon) for polygon in polygons]
+        corners = np.repeat(self.boxes[:, :2], counts, axis=0)
+        points = (np.concatenate([np.empty((0, 2)), *polygons]) + 0.5) / 4 - 0.5 + corners
+        return np.split(geometry.to_photograph(points), np.cumsum(counts))[:-1]
 
 
 def find_components(
-    logits: NDArray[np.float32], index: int, least_peak: float, edge: float = EDGE_LOGIT
+    logits: NDArray[np.float32],
+    index: int,
+    least_peak: float,
+    edge: float = EDGE_LOGIT,
+    doubts: NDArray[np.float32] | None = None,
 ) -> Components:
-    """The components of map `index` of (class, height, width) logits, the highest peak first."""
+    """The components of map `index` of (class, height, width) logits, the highest peak first.
+
+    `doubts` are coarser maps, which lower the peaks and leave the shapes alone.
+    """
     inside = logits[index] > min(edge, least_peak)
     width = inside.shape[1]
     labels, where = np.zeros(inside.shape, np.int32), np.flatnonzero(inside)
@@ -71,7 +82,7 @@ def find_components(
     # OpenCV's statistics visit every cell. Lesions are few, so these take only their runs in a row.
     runs = np.flatnonzero((np.diff(where, prepend=-2) > 1) | (where % width == 0))
     order = np.argsort(labels.ravel()[where[runs]], kind="stable")
-    peaks = np.maximum.reduceat(logits.reshape(len(logits), -1).take(where, 1), runs, 1).T[order]
+    peaks = np.maximum.reduceat(checked_logits(logits, doubts, where), runs, 1).T[order]
     firsts, lengths = where[runs][order], np.diff(runs, append=len(where))[order]
     left = np.column_stack(np.divmod(firsts, width)[::-1])
     right = left + np.outer(lengths - 1, [1, 0])
@@ -84,3 +95,16 @@ def find_components(
     kept = kept[peaks[kept, index] >= least_peak]
     boxes = np.hstack([low, high - low + 1])
     return Components(labels, ids[kept], boxes[kept], cells[kept], centers[kept], peaks[kept])
+
+
+def checked_logits(
+    logits: NDArray[np.float32], doubts: NDArray[np.float32] | None, where: NDArray[np.intp]
+) -> NDArray[np.float32]:
+    """(class, n): the logits at these flat indices, less the doubts there."""
+    values = logits.reshape(len(logits), -1).take(where, 1)
+    if doubts is not None:
+        rows, columns = np.floor_divide(
+            np.divmod(where, logits.shape[2]), logits.shape[2] // doubts.shape[2]
+        )
+        values -= doubts[:, rows, columns]
+    return values

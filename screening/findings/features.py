@@ -6,7 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from screening.network.prediction import Prediction
+from screening.findings.anatomy import Anatomy
+from screening.network.prediction import MAP_STRIDE, Prediction
+from screening.retina.frame import Frame
+
+SMALLNESS = "smallness"
+"""0 for a retina of as many pixels as the frame, and 1 for one of half as many across."""
+EXUDATE = "hard_exudate"
+MACULA_RADII = (1, 2)
+"""In disc diameters from the fovea."""
 
 FLOOR = -6.0
 """A peak below this logit is no peak, and stands in for those that an image lacks."""
@@ -14,10 +22,27 @@ FLOOR = -6.0
 PEAK_WINDOW = np.ones((5, 5), np.uint8)
 
 
-def image_features(prediction: Prediction, classes: Sequence[str]) -> dict[str, float]:
+def image_features(
+    prediction: Prediction, classes: Sequence[str], frame: Frame, anatomy: Anatomy
+) -> dict[str, float]:
     features = dict(prediction.outputs)
+    features[SMALLNESS] = float(np.clip(-np.log2(frame.geometry.step_x), 0, 1))
     for name, logits in zip(classes, prediction.logits, strict=True):
-        features.update({f"{name}.{key}": value for key, value in _map_features(logits).items()})
+        own = _map_features(logits) | (_macula_features(logits, anatomy) if name == EXUDATE else {})
+        features.update({f"{name}.{key}": value for key, value in own.items()})
+    # As the table stores them, so that deciding from there gives the same answer.
+    return dict(zip(features, np.array([*features.values()], np.float32).tolist(), strict=True))
+
+
+def _macula_features(logits: NDArray[np.float32], anatomy: Anatomy) -> dict[str, float]:
+    """How strong and how large the findings near the fovea are. There are none without one."""
+    rows, columns = np.divmod(np.flatnonzero(logits > -2), logits.shape[1])
+    distances = anatomy.fovea_distances(np.column_stack([columns, rows]) * MAP_STRIDE + 0.5)
+    features = {}
+    for radius in MACULA_RADII:
+        near = logits[rows, columns][distances <= radius]
+        features[f"top_within_{radius}"] = float(near.max(initial=-2))
+        features[f"area_within_{radius}"] = float(np.log1p((near > 1).sum()))
     return features
 
 

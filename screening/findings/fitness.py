@@ -7,6 +7,9 @@ still disease, while a hazy picture that shows none proves nothing.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from screening.findings.anatomy import Anatomy
 from screening.network.prediction import sigmoid
 from screening.reasons import Reason
 from screening.retina.exposure import Exposure
@@ -40,10 +43,16 @@ LEAST_ACROSS = 400
 """Pixels. The smallest retinas that the heads were fitted on are 460 across."""
 LEAST_COLOR = 0.6
 """Rounding alone gives a tinted grey picture about 0.4; the palest training retina has 2.9."""
+BLUE_TO_RED = 1.25
+"""No training retina is this blue."""
+DISC_WIDTHS = (85.0, 300.0)
+"""In frame pixels: fields of about 80 and 23 degrees."""
 
 
-def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) -> Reason | None:
-    """Why the picture cannot be judged. `outputs` are the grader's, if the model has one."""
+def unfit_reason(
+    exposure: Exposure, outputs: Mapping[str, float], anatomy: Anatomy | None, refer: bool
+) -> Reason | None:
+    """Why the picture cannot be judged. A model may have no `outputs`, and know no `anatomy`."""
     limits = TO_REFER if refer else TO_CLEAR
     red, green, blue = exposure.red, exposure.green, exposure.blue
     colorless = exposure.color < LEAST_COLOR
@@ -57,16 +66,25 @@ def unfit_reason(exposure: Exposure, outputs: Mapping[str, float], refer: bool) 
         or exposure.burnt_red > limits.burnt_red,
         Reason.TOO_SMALL: exposure.across < LEAST_ACROSS,
     }
+    blank = anatomy is not None and anatomy.disc is None and anatomy.fovea is None
+    scale = (anatomy and anatomy.scale) or np.nan
     foreign = {
+        Reason.SWAPPED_COLORS: exposure.has_rim
+        and not colorless
+        and blue > max(BLUE_TO_RED * red, green),
         Reason.NOT_FUNDUS: doubts("fundus", LEAST_FUNDUS)
         or (not exposure.has_rim and (blue > red or colorless))
-        or (colorless and exposure.contrast < TO_REFER.contrast)
+        or (colorless and exposure.contrast < TO_REFER.contrast),
     }
     flawed = {
         Reason.SEVERAL_RETINAS: not exposure.alone,
         Reason.MONOCHROME: colorless or red < green / 3,
+        Reason.WIDE_FIELD: scale < DISC_WIDTHS[0],
+        Reason.NARROW_FIELD: scale > DISC_WIDTHS[1],
         Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
         Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),
+        # Disease may hide both. Without a rim, though, nothing says that this is a whole field.
+        Reason.NO_LANDMARKS: blank and not (refer and exposure.has_rim),
     }
     # Within a camera's rim, bad light or size is the likelier cause of not seeing a retina.
     checks = unseen | foreign | flawed if exposure.has_rim else foreign | unseen | flawed

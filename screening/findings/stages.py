@@ -5,24 +5,26 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from screening.columns import lesion_schema
 from screening.errors import ScreeningError
-from screening.findings.components import Components, find_components
-from screening.findings.decision import decide
-from screening.findings.features import image_features
+from screening.findings.anatomy import Anatomy, find_anatomy
+from screening.findings.components import Components, checked_logits, find_components
+from screening.findings.decision import decide, weighed_features
+from screening.findings.features import EXUDATE, image_features
 from screening.findings.findings import Findings, blank_row, unread_row
 from screening.findings.fitness import unfit_reason
+from screening.findings.lesions import in_frame, lesion_table
 from screening.network.model import Model
 from screening.network.prediction import MAP_STRIDE, Prediction, sigmoid
-from screening.network.settings import Settings
 from screening.reading.formats import open_photograph
 from screening.reading.photograph import Photograph
 from screening.reasons import Reason, Unfit
 from screening.retina.exposure import Exposure, measure_exposure
 from screening.retina.frame import Frame, frame_retina
-from screening.retina.geometry import Geometry
+
+SURE_LANDMARK = 0.8
+"""A picture that cannot be judged is still given a field, if its landmark is this plain."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,9 @@ def prepare(data: bytes | Photograph, model: Model, opened: Photograph | None = 
         else:
             facts.update(file_size=len(data), sha256=hashlib.sha256(data).hexdigest())
             photograph = opened or open_photograph(data)
-        for column in ("width", "height", "patient_id", "eye", "taken_on"):
-            facts[column] = getattr(photograph, column)
+        facts.update(photograph.columns)
+        if photograph.out_of_scope:
+            raise Unfit(photograph.out_of_scope)
         frame = frame_retina(photograph, model.settings.preprocessing)
         if frame is None or (exposure := measure_exposure(frame)) is None:
             raise Unfit(Reason.NOT_FUNDUS)
@@ -61,67 +64,67 @@ def prepare(data: bytes | Photograph, model: Model, opened: Photograph | None = 
 
 def describe(prepared: Prepared, prediction: Prediction | None, model: Model) -> Findings:
     """The image's row and its lesions. `prediction` is None when `prepared` has no frame."""
-    reason, detail = prepared.reason, prepared.detail
-    if reason is None:
-        assert prediction is not None
-        try:
-            return _judge(prepared, prediction, model)
-        except Unfit as unfit:
-            reason, detail = unfit.reason, unfit.detail
-    row = unread_row(model, reason, detail) | prepared.facts
-    return Findings(row, lesion_schema(model.classes).empty_table())
-
-
-def _judge(prepared: Prepared, prediction: Prediction, model: Model) -> Findings:
+    if prepared.reason is not None:
+        return _unjudged(model, prepared.reason, prepared.detail, prepared.facts)
     frame, settings, classes = prepared.frame, model.settings, model.classes
-    assert frame is not None and prepared.exposure is not None
-    highest = prediction.logits.max(axis=(1, 2))
-    if not np.isfinite([*highest, *prediction.outputs.values()]).all():
+    assert frame is not None and prepared.exposure is not None and prediction is not None
+    if not np.isfinite([*prediction.logits.max(axis=(1, 2)), *prediction.outputs.values()]).all():
         raise ScreeningError(f"The model {model.label} gives values that are not numbers.")
-    row = blank_row(model) | prepared.facts | {"status": "ok", "action": "unjudged"}
-    if "retinopathy" in prediction.outputs:
-        row["dr_score"] = float(sigmoid(prediction.outputs["retinopathy"]))
-    if settings.decision is not None:
-        judgement = decide(settings.decision, image_features(prediction, classes))
-        row |= asdict(judgement) | {"action": "refer" if judgement.referable else "clear"}
-    if reason := unfit_reason(prepared.exposure, prediction.outputs, row["action"] != "clear"):
-        raise Unfit(reason)
-    if "quality" in prediction.outputs:
-        row["quality_score"] = float(sigmoid(prediction.outputs["quality"]))
+    anatomy = find_anatomy(prediction.landmarks)
+    known = None if prediction.landmarks is None else anatomy
+    components, row = _find_lesions(prediction, frame, model)
+    row |= prepared.facts | {"status": "ok", "action": "unjudged"}
+    for output, column in (("retinopathy", "dr_score"), ("quality", "quality_score")):
+        if output in prediction.outputs:
+            row[column] = float(sigmoid(prediction.outputs[output]))
+    if (decision := settings.decision) is not None:
+        features = image_features(prediction, classes, frame, anatomy)
+        judgement = decide(decision, features, _has_exudates_at_macula(components, known))
+        row = asdict(judgement) | row | {"action": judgement.action, "dr_score": judgement.dr_score}
+        row |= {"features": {name: features[name] for name in weighed_features(decision)}}
+        row |= {"grading": model.grading}
 
+    field = known and known.field(*frame.mask.shape)
+    if reason := unfit_reason(
+        prepared.exposure, prediction.outputs, known, row["action"] != "clear"
+    ):
+        sure = field in ("disc", "macula") and anatomy.sureness[field == "macula"] >= SURE_LANDMARK
+        return _unjudged(model, reason, None, prepared.facts | {"field": field if sure else None})
+    height, width = frame.mask.shape
+    placed = {key: getattr(frame.geometry, key) for key in ("left", "top", "step_x", "step_y")}
+    row |= anatomy.columns(frame.geometry)
+    row |= {"field": field, "geometry": placed | {"width": width, "height": height}}
+    geometry = frame.geometry.coarser(MAP_STRIDE)
+    lesions = lesion_table(components, geometry, anatomy, settings)
+    logits = dict(zip(classes, prediction.logits, strict=True))
+    return Findings(blank_row(model) | row, lesions, geometry, logits, components)
+
+
+def _unjudged(model: Model, reason: Reason, detail: str | None, facts: dict[str, Any]) -> Findings:
+    return Findings(
+        unread_row(model, reason, detail) | facts, lesion_schema(model.classes).empty_table()
+    )
+
+
+def _find_lesions(
+    prediction: Prediction, frame: Frame, model: Model
+) -> tuple[dict[str, Components], dict[str, Any]]:
+    """Each class's lesions, and its columns."""
+    logits, doubts = prediction.logits, prediction.doubts_of(model.classes)
     retina_cells = np.count_nonzero(frame.mask[::MAP_STRIDE, ::MAP_STRIDE])
-    components = {}
-    for index, name in enumerate(classes):
-        rule = settings.rule(name)
-        components[name] = found = find_components(prediction.logits, index, rule.least_peak)
-        row[f"{name}_score"] = float(rule.score(highest[index]))
+    components, row = {}, {}
+    for index, name in enumerate(model.classes):
+        rule = model.settings.rule(name)
+        components[name] = found = find_components(logits, index, rule.least_peak, doubts=doubts)
+        highest = checked_logits(logits, doubts, logits[index].argmax()[None])[index, 0]
+        row[f"{name}_score"] = float(rule.score(found.peaks[:, index].max(initial=highest)))
         row[f"{name}_count"] = len(found.ids)
         row[f"{name}_area"] = float(found.cells.sum() / retina_cells)
-    geometry = frame.geometry.coarser(MAP_STRIDE)
-    lesions = _lesion_table(components, geometry, settings)
-    logits = dict(zip(classes, prediction.logits, strict=True))
-    return Findings(row, lesions, geometry, logits, components)
+    return components, row
 
 
-def _lesion_table(
-    components: dict[str, Components], geometry: Geometry, settings: Settings
-) -> pa.Table:
-    classes, found = tuple(components), components.values()
-    if not classes:
-        return lesion_schema(classes).empty_table()
-    places = [each.columns(geometry) for each in found]
-    columns = {key: np.concatenate([place[key] for place in places]) for key in places[0]}
-    peaks = np.concatenate([each.peaks for each in found])
-    scores = np.stack([settings.rule(name).score(peaks[:, i]) for i, name in enumerate(classes)], 1)
-    own = np.repeat(np.arange(len(classes)), [len(each.ids) for each in found])
-    return pa.table(
-        {
-            "path": pa.nulls(len(own)),
-            "run_id": pa.nulls(len(own)),
-            "lesion_class": [classes[index] for index in own],
-            "score": scores[np.arange(len(own)), own],
-            **columns,
-            **{f"{name}_score": scores[:, index] for index, name in enumerate(classes)},
-        },
-        lesion_schema(classes),
-    )
+def _has_exudates_at_macula(components: dict[str, Components], anatomy: Anatomy | None) -> bool:
+    """A model that knows no anatomy cannot tell."""
+    if anatomy is None or EXUDATE not in components:
+        return False
+    return bool((anatomy.fovea_distances(in_frame(components[EXUDATE])) <= 1).any())

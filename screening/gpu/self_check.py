@@ -9,6 +9,7 @@ import torch
 
 from screening.demo import diseased_retina, healthy_retina
 from screening.errors import WorkerError
+from screening.findings.anatomy import find_anatomy
 from screening.findings.decision import decide
 from screening.findings.features import image_features
 from screening.findings.stages import Prepared
@@ -76,7 +77,10 @@ def disagreement(expected: Sequence[Outcome], found: Sequence[Outcome], model: M
                 return f"its {name} differs"
         if decision := model.settings.decision:
             first, second = (
-                decide(decision, image_features(maps, model.classes)).referral_score
+                decide(
+                    decision,
+                    image_features(maps, model.classes, ours.frame, find_anatomy(maps.landmarks)),
+                ).referral_score
                 for maps in (our_maps, their_maps)
             )
             if not abs(first - second) <= MOST_REFERRAL:

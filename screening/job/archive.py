@@ -1,42 +1,25 @@
-"""One run, from a source to its results folder."""
+"""`screen_archive`: checks a call, lists its source, and starts the night's work."""
 
 import os
-import platform
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from screening.cluster.session import check_address, check_outlives_job
-from screening.errors import ScreeningError, UsageError, check_text
-from screening.job.engine import screen_tasks
-from screening.job.plan import Plan, make_plan
+from screening.errors import UsageError, check_text
+from screening.job.folder_model import choose_model
+from screening.job.night import Night
 from screening.job.progress import ConsoleObserver, Observer
-from screening.job.recorder import Recorder
-from screening.network.model import Model, load_model
-from screening.results.folder import ResultsFolder, check_vacant, directory_at, save_run
-from screening.results.forget import ERASED_SOURCE, erase
-from screening.results.runs import Run, Settings, new_run_id
+from screening.network.model import Model
+from screening.results.folder import check_vacant, directory_at
+from screening.results.runs import Run, Settings
 from screening.results.state import State
-from screening.results.writer import Writer, check_classes
+from screening.results.writer import Writer
+from screening.sources.identity import DATE_ORDERS
 from screening.sources.listing import Listing, list_source
+from screening.sources.manifest_columns import parse_headers
 from screening.storage.locations import locate
-from screening.storage.store import FETCH_FAILURES
-
-RECORDED_PACKAGES = ("screening", "ray", "torch", "numpy", "pyarrow", "opencv-python-headless")
-DRY_RUN_PATHS = 10
-
-
-class IncompleteRun(ScreeningError):
-    """The run began, but files are left. What it screened is kept; running again resumes."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.error)
-        self.run = run
 
 
 def screen_archive(
@@ -49,6 +32,8 @@ def screen_archive(
     rescreen: bool = False,
     limit: int | None = None,
     keep: Sequence[str] = (),
+    column: Mapping[str, str] | Sequence[str] = (),
+    date_order: str | None = None,
     name_pattern: str | None = None,
     allow_empty: bool = False,
     ray: bool | None = None,
@@ -63,10 +48,14 @@ def screen_archive(
     Raises `UsageError` for a wrong call, and another `ScreeningError` if files are left unread.
     """
     started_at = datetime.now(UTC)
+    if isinstance(column, Mapping):
+        column = [f"{name}={header}" for name, header in column.items()]
     settings = Settings(
         rescreen=rescreen,
         limit=limit,
         keep=(keep,) if isinstance(keep, str) else tuple(keep),
+        column=parse_headers([column] if isinstance(column, str) else column),
+        date_order=date_order and date_order.lower(),
         name_pattern=name_pattern,
         allow_empty=allow_empty,
         ray=ray,
@@ -79,95 +68,37 @@ def screen_archive(
     check_outlives_job("output", writer.directory.location)
     check_outlives_job("source", locate(source))
     check_vacant(writer.directory)
+    # Before anything is written, so that a run which must stop here upgrades nothing.
+    directory = writer.directory
+    chosen = choose_model(directory, State.read(directory), model, os.fspath(source))
     if not dry_run:
         writer.recover()
-    state = State.read(writer.directory)
-    chosen = _choose_model(writer, state, model).with_window(window, stride)
-    listing = list_source(
-        source, keep=settings.keep, name_pattern=name_pattern, allow_empty=allow_empty
-    )
-    plan = make_plan(listing, writer.index(), state, chosen.label, settings)
-    # A source that holds only what was forgotten is that file itself, or the patient's folder.
-    names_forgotten = 0 < plan.counts.forgotten == plan.counts.listed
-    run = Run(
-        run_id=new_run_id(started_at),
-        source=ERASED_SOURCE if names_forgotten else listing.source,
-        output=writer.directory.location,
-        model=chosen.label,
-        settings=settings,
-        started_at=started_at,
-        versions=_versions(),
-        counts=plan.counts,
-    )
-    unlisted = _unlisted(listing)
-    del listing  # A million paths need not stay in memory for the night.
-
+        if model is None and (state := State.read(directory)) and state.model != chosen.label:
+            chosen = choose_model(directory, state, None, os.fspath(source))
+    chosen = chosen.with_window(window, stride)
     with closing(ConsoleObserver() if progress else Observer()) as observer:
-        if dry_run:
-            run.state = "dry_run"
-            for task in plan.tasks[:DRY_RUN_PATHS].select(["cause", "path"]).to_pylist():
-                observer.note(f"{task['cause']:<9}{task['path']}")
-            run.counts.from_earlier_models = _from_earlier_models(writer, chosen)
-        else:
-            _carry_out(plan, writer, chosen, run, observer, unlisted)
-    return run
+        night = Night(writer, chosen, settings, observer, started_at)
+        night.prepare(_list(source, settings))
+        return night.rehearse() if dry_run else night.carry_out(model_named=model is not None)
 
 
-def _carry_out(
-    plan: Plan, writer: Writer, model: Model, run: Run, observer: Observer, unlisted: str | None
-) -> None:
-    # These writes also show a full or read-only output, before any work is spent on it.
-    writer.adopt(model)
-    save_run(writer.directory, run)
-    recorder = Recorder(writer, run)
-    try:
-        if plan.to_forget:
-            erase(writer, None, plan.to_forget)
-        writer.correct(plan.corrections)
-        _screen(plan.tasks, model, run, recorder, observer)
-        recorder.publish()
-        run.counts.from_earlier_models = _from_earlier_models(writer, model)
-    except BaseException as error:
-        interrupted = not isinstance(error, Exception)
-        run.state = "interrupted" if interrupted else "failed"
-        run.error = str(error) if isinstance(error, ScreeningError) else type(error).__name__
-        # If the output is what failed, the next run publishes what is staged.
-        with suppress(ScreeningError):
-            recorder.publish()
-        with suppress(ScreeningError):
-            _close(writer, run)
-        if isinstance(error, ScreeningError) and not isinstance(error, UsageError):
-            raise IncompleteRun(run) from error
-        raise
-    if run.counts.unread:
-        why = unlisted or recorder.first_failure
-        run.error = f"Storage failures left {run.counts.unread:,} unread. {why}"
-    run.state = "failed" if run.error else "finished"
-    _close(writer, run)
-    if run.error:
-        raise IncompleteRun(run)
-
-
-def _screen(tasks: pa.Table, model: Model, run: Run, recorder: Recorder, seen: Observer) -> None:
-    if not len(tasks):
-        return
-    seen.note(f"Screening {len(tasks):,} of {run.counts.listed:,} files with {model.label}.")
-    seen.advance(0, len(tasks))
-    with closing(screen_tasks(tasks, model, run.run_id, run.settings, seen.note)) as results:
-        for screened in results:
-            recorder.add(screened)
-            seen.advance(run.counts.screened, len(tasks))
-
-
-def _close(writer: Writer, run: Run) -> None:
-    run.finished_at = datetime.now(UTC)
-    save_run(writer.directory, run)
+def _list(source: str | os.PathLike[str], settings: Settings) -> Listing:
+    return list_source(
+        source,
+        keep=settings.keep,
+        name_pattern=settings.name_pattern,
+        headers=settings.column,
+        date_order=settings.date_order,
+        allow_empty=settings.allow_empty,
+    )
 
 
 def _check_settings(settings: Settings) -> None:
     for role, text in (("name pattern", settings.name_pattern), ("address", settings.address)):
         check_text(role, text or "")
-    check_text("column to keep", "".join(settings.keep))
+    check_text("column's name", "".join([*settings.keep, *settings.column.values()]))
+    if settings.date_order not in (None, *DATE_ORDERS):
+        raise UsageError(f"--date-order takes one of: {', '.join(DATE_ORDERS)}.")
     for name, least in (("limit", 0), ("cpus", 1), ("gpus", 0)):
         if (value := getattr(settings, name)) is not None and value < least:
             raise UsageError(f"--{name} must be {least} or more.")
@@ -175,30 +106,3 @@ def _check_settings(settings: Settings) -> None:
         raise UsageError("--address and --gpus need Ray. Leave out --no-ray.")
     if settings.address:
         check_address(settings.address)
-
-
-def _choose_model(writer: Writer, state: State | None, named: str | Path | Model | None) -> Model:
-    if named is None and state is not None:
-        return ResultsFolder(writer.directory, state).model()
-    model = named if isinstance(named, Model) else load_model(named)
-    if state is not None:
-        check_classes(writer.directory, state, model)
-    return model
-
-
-def _unlisted(listing: Listing) -> str | None:
-    return next((f"Cannot list {f}. Check its permissions." for f in listing.unlisted), None)
-
-
-def _from_earlier_models(writer: Writer, model: Model) -> int:
-    rows = writer.index().select(["model", "reason"])
-    was_read = ~pc.field("reason").isin([reason.value for reason in FETCH_FAILURES])
-    return len(rows.filter((pc.field("model") != model.label) & was_read))
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in RECORDED_PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions

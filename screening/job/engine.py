@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,12 +14,39 @@ from screening.job.rows import Screened
 from screening.job.tasks import BATCH_FILES, RAY_BATCH_FILES, batches
 from screening.job.worker import Worker
 from screening.network.model import Model
+from screening.reasons import Reason
+from screening.results.editor import among
 from screening.results.runs import Settings
 
 CPU_ONLY_FILES = 16
+MOST_TRIED_ALONE = 16
+"""If more than these die, memory is not what they lack."""
 
 
 def screen_tasks(
+    tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
+) -> Generator[Screened]:
+    """A file whose process died is tried again at the end, with all of the memory to itself."""
+    died: list[str] = []
+    with closing(_screen(tasks, model, run_id, settings, note)) as results:
+        for screened in results:
+            rows = screened.rows
+            paths = rows["path"].filter(pc.equal(rows["detail"], Reason.CRASHED.detail)).to_pylist()
+            if paths := paths[: MOST_TRIED_ALONE - len(died)]:
+                died += paths
+                screened = replace(
+                    screened, rows=rows.filter(pc.invert(among(rows["path"], paths)))
+                )
+            yield screened
+    if died:
+        note(f"Trying {len(died)} files again, one at a time.")
+        alone = settings.model_copy(update={"cpus": 1, "gpus": 0, "ray": None})
+        yield from _screen(
+            tasks.filter(among(tasks["path"], died)), model, run_id, alone, lambda _: None
+        )
+
+
+def _screen(
     tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
 ) -> Generator[Screened]:
     to_read = tasks["path"].filter(pc.is_null(tasks["fault"]))
@@ -49,6 +77,5 @@ def _readable_samples(tasks: pa.Table) -> list[str]:
     """A file that this process cannot read either proves nothing about a node."""
     samples = tasks[:: max(len(tasks) // BATCH_FILES, 1)][:BATCH_FILES]
     batch = next(batches(samples))
-    with closing(Fetcher()) as fetcher:
-        files = zip(batch, fetcher.fetch(batch), strict=True)
-        return [task.path for task, data in files if isinstance(data, bytes)]
+    files = zip(batch, Fetcher().fetch(batch), strict=True)
+    return [task.path for task, data in files if isinstance(data, bytes)]

@@ -1,91 +1,79 @@
 """The listing, minus what is done: what a run has to do, and in which order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from screening.reasons import Reason
+from screening.columns import conform, with_columns
+from screening.job.compare import compare
+from screening.job.outstanding import remembered, waiting_rows
+from screening.job.recognize import find_twins, hash_files, may_be_known
+from screening.job.tasks import TASK_SCHEMA
+from screening.results.bars import Bars, Row
+from screening.results.editor import among
 from screening.results.runs import Counts, Settings
-from screening.results.state import State
+from screening.results.waiting import CHANGED, FORGOTTEN, NEW, UNCONFIRMED
+from screening.sources.claims import MANIFEST, NAME
 from screening.sources.listing import Listing
-from screening.storage.store import FETCH_FAILURES, STORAGE_FAILURES
-
-COMPARE = """
-    WITH compared AS (
-        SELECT
-            file.*,
-            done.part,
-            done.screened_at AS replaces,
-            {'patient_id': done.patient_id, 'eye': done.eye, 'taken_on': done.taken_on} AS known,
-            done.path IS NOT NULL AND coalesce(
-                file.patient_id != coalesce(done.patient_id, '')
-                OR file.eye != coalesce(done.eye, '')
-                OR (file.taken_on IS NOT NULL AND file.taken_on IS DISTINCT FROM done.taken_on)
-                OR (file.extra IS NOT NULL AND file.extra IS DISTINCT FROM done.extra),
-                false
-            ) AS corrected,
-            CASE
-                WHEN done.path IS NULL THEN 'new'
-                WHEN list_contains($fetch_failures, done.reason) THEN
-                    CASE WHEN file.fault IS NULL OR file.fault != done.reason
-                        OR list_contains($storage_failures, file.fault) THEN 'retry' END
-                WHEN list_contains($storage_failures, file.fault) THEN 'retry'
-                WHEN file.version != done.file_version OR file.size != done.file_size THEN
-                    CASE WHEN file.fault IS NULL THEN 'changed' ELSE 'retry' END
-                WHEN file.fault IS NULL AND $rescreen
-                    AND (done.model != $model OR done.reason = $crashed) THEN 'rescreen'
-            END AS need,
-            done.path IS NULL OR list_contains($fetch_failures, done.reason) AS never_read
-        FROM file LEFT JOIN done USING (path)
-    )
-    SELECT
-        path, size, version, fault, patient_id, eye, taken_on, extra, replaces, corrected, known,
-        CASE WHEN need != 'retry' THEN need WHEN need IS NULL THEN NULL
-            WHEN never_read THEN 'new' ELSE 'changed' END AS cause
-    FROM compared
-    WHERE need IS NOT NULL OR corrected
-    -- Tonight's patients first. Files that keep failing must not use up a limit before them.
-    -- Rescreens go part by part, so that each part is rewritten once.
-    ORDER BY need = 'rescreen', need = 'retry',
-        CASE WHEN need = 'rescreen' THEN part END DESC, modified DESC, path
-"""
 
 CHUNK_ROWS = 50_000
+column = pc.field
 
 
 @dataclass(frozen=True)
 class Plan:
     tasks: pa.Table
     """In order, with the fields of `Task`."""
-    corrections: pa.Table
-    """Paths that have a row, and the identity that the source now gives them."""
-    to_forget: list[str]
-    """Paths whose correction would put a forgotten patient back."""
+    restated: pa.Table
+    """Files whose content is their row's, with another version or identity."""
+    reused: pa.Table
+    """Files whose content has a result at the path `twin`."""
+    waiting: pa.Table
     counts: Counts
 
 
 def make_plan(
-    listing: Listing, index: pa.Table, state: State | None, model: str, settings: Settings
+    listing: Listing,
+    done: pa.Table,
+    waiting: pa.Table,
+    bars: Bars,
+    model: str,
+    settings: Settings,
+    note: Callable[[str], None] = lambda _: None,
 ) -> Plan:
-    with duckdb.connect(config={"temp_directory": ""}) as database:
-        database.register("file", listing.files)
-        database.register("done", index)
-        parameters = {
-            "fetch_failures": [reason.value for reason in FETCH_FAILURES],
-            "storage_failures": [reason.value for reason in STORAGE_FAILURES],
-            "crashed": Reason.CRASHED.value,
-            "rescreen": settings.rescreen,
-            "model": model,
-        }
-        work = database.sql(COMPARE, params=parameters).to_arrow_table()
+    """`done` is as `compare` takes it. Files whose content may be known are read and hashed."""
+    work = compare(remembered(listing.files, waiting), done, model, settings.rescreen)
+    work = work.append_column(
+        "barred", _each(work, bars, lambda row: _barred_unread(bars, row, listing))
+    )
+    work = _with_contents(work, done, bars, settings.rescreen, note)
+    stopped = _each(work, bars, lambda row: _barred_content(bars, row))
+    work = with_columns(work, barred=pc.or_(work["barred"], stopped))
+    forgotten, work = work.filter(column("barred")), work.filter(~column("barred"))
+    work = _with_twins(work, done, model)
 
-    is_forgotten = _forgotten(work, state)
-    forgotten, work = work.filter(is_forgotten), work.filter(pc.invert(is_forgotten))
-    corrections = work.filter(work["corrected"])
-    due = work.filter(pc.is_valid(work["cause"]))
-    tasks = _keep_identity_in_rescreens(due[: settings.limit])
+    # What was said of a file that nobody has read yet can be corrected freely.
+    same = column("same") | (column("has_row") & column("unread") & column("same_fault"))
+    unconfirmed = ~same & ~column("unread") & column("absent") & column("renamed")
+    gone = ~column("unread") & column("version").is_null() & column("absent") & ~unconfirmed
+    restated = work.filter(
+        ((same | gone) & column("restated")) | (column("same") & ~column("untouched"))
+    )
+    reused = work.filter(column("twin").is_valid())
+    nothing_to_fetch = column("absent") & (
+        column("same_fault") | column("same") | gone | unconfirmed
+    )
+    judged = (column("same") & ~column("no_verdict")) | column("twin").is_valid()
+    due = work.filter(~nothing_to_fetch & (~judged | column("outdated")))
+    is_rescreen = pc.or_(due["same"], due["twin"].is_valid())
+    cause = pc.if_else(is_rescreen, "rescreen", pc.if_else(due["unread"], NEW, CHANGED))
+    tasks = with_columns(conform(due, TASK_SCHEMA), cause=cause)[: settings.limit]
+
+    outstanding = work.filter(~column("same") & ~nothing_to_fetch)
+    disputed = forgotten.filter(_each(forgotten, bars, lambda row: _is_disputed(bars, row)))
+    causes = {row["values"]: row["counts"] for row in pc.value_counts(tasks["cause"]).to_pylist()}
     counts = Counts(
         listed=len(listing.files),
         skipped=listing.skipped,
@@ -93,27 +81,109 @@ def make_plan(
         unread=len(listing.unlisted),
         forgotten=len(forgotten),
         up_to_date=len(listing.files) - len(forgotten) - len(due),
+        recognized=len(work.filter(judged & ~column("untouched") & ~column("outdated"))),
         deferred=len(due) - len(tasks),
-        corrected=len(corrections),
-        **{row["values"]: row["counts"] for row in pc.value_counts(tasks["cause"]).to_pylist()},
+        corrected=len(restated.filter(column("corrected"))),
+        **causes,
     )
-    to_forget = forgotten.filter(forgotten["corrected"])["path"].to_pylist()
-    return Plan(tasks.drop_columns(["corrected", "known"]), corrections, to_forget, counts)
+    groups = (
+        (outstanding, pc.if_else(outstanding["has_row"], CHANGED, NEW)),
+        (work.filter(unconfirmed), UNCONFIRMED),
+        (disputed, FORGOTTEN),
+    )
+    held = pa.concat_tables(waiting_rows(rows, why, listing.source, bars) for rows, why in groups)
+    return Plan(tasks, restated.sort_by("part"), reused.sort_by("twin_part"), held, counts)
 
 
-def _forgotten(work: pa.Table, state: State | None) -> pa.Array:
-    if state is None or not state.forgotten:
+def _with_contents(
+    work: pa.Table, done: pa.Table, bars: Bars, rescreen: bool, note: Callable[[str], None]
+) -> pa.Table:
+    """Adds each file's hash as `content`, where that is worth knowing, and whether it is `same`."""
+    readable = work.filter(column("fault").is_null() & ~column("barred"))
+    touched = readable.filter(~column("untouched"))
+    suspects = touched.filter(may_be_known(touched, done, bars))
+    if rescreen:  # The others are hashed when they are screened, unless a correction cannot wait.
+        sure = column("outdated") & ~column("restated")
+        checked = readable.filter(column("untouched") & column("sha256").is_valid() & ~sure)
+        suspects = pa.concat_tables([suspects, checked])
+    if len(suspects) >= CHUNK_ROWS // 50:
+        note(f"Hashing {len(suspects):,} files, whose content may have a result already.")
+    hashes = pa.array(hash_files(suspects), pa.string())
+    content = hashes.take(pc.index_in(work["path"], suspects["path"]))
+    same = pc.coalesce(pc.equal(content, work["sha256"]), work["untouched"])
+    return work.append_column("content", content).append_column(
+        "same", pc.and_not(same, work["unread"])
+    )
+
+
+def _with_twins(work: pa.Table, done: pa.Table, model: str) -> pa.Table:
+    """Adds `twin`, `twin_part` and `moved`."""
+    files = work.filter(column("content").is_valid() & ~column("same"))
+    twins: list[Row | None] = []
+    for start in range(0, len(files), CHUNK_ROWS):
+        taken = [twin["path"] for twin in twins if twin and twin["moved"]]
+        left = done.filter(pc.invert(among(done["path"], taken))) if taken else done
+        twins += (
+            twin and {key: twin[key] for key in ("path", "part", "moved", "model", "screened_at")}
+            for twin in find_twins(files.slice(start, CHUNK_ROWS), left, model)
+        )
+    schema = pa.schema(
+        [*map(done.field, ("path", "part", "model", "screened_at")), ("moved", pa.bool_())]
+    )
+    found = pa.Table.from_pylist([twin or {} for twin in twins], schema)
+    found = found.take(pc.index_in(work["path"], files["path"]))
+    for name, source in (("twin", "path"), ("twin_part", "part"), ("moved", "moved")):
+        work = work.append_column(name, found[source])
+    # A row that moves is rescreened like any other, once it has arrived.
+    moved = found["moved"].fill_null(False)
+    outdated = pc.and_(pc.and_(moved, work["rescreen"]), pc.not_equal(found["model"], model))
+    return with_columns(
+        work,
+        outdated=pc.if_else(found["path"].is_valid(), outdated, work["outdated"]).fill_null(False),
+        replaces=pc.if_else(
+            moved, found["screened_at"], work["replaces"].cast(found["screened_at"].type)
+        ),
+    )
+
+
+def _each(work: pa.Table, bars: Bars, test: Callable[[Row], bool]) -> pa.Array:
+    """The test of each row, none of which can pass unless something was forgotten."""
+    if not bars:
         return pa.repeat(False, len(work))
-    chunks = work.select(["path", "patient_id"]).to_batches(CHUNK_ROWS)
-    answers = (state.has_forgotten(**row) for chunk in chunks for row in chunk.to_pylist())
-    return pa.array(answers, pa.bool_())
+    wanted = {"path", "patient_id", "possible_patients", "said_by", "version", "stamp", "modified"}
+    wanted |= {"has_row", "unread", "content", "same"}
+    chunks = work.select(list(wanted.intersection(work.column_names))).to_batches(CHUNK_ROWS)
+    return pa.array((test(row) for chunk in chunks for row in chunk.to_pylist()), pa.bool_())
 
 
-def _keep_identity_in_rescreens(tasks: pa.Table) -> pa.Table:
-    """The bytes are the same, so their DICOM header must not undo a manifest's correction."""
-    is_rescreen = pc.equal(tasks["cause"], "rescreen")
-    for field in tasks["known"].type:
-        known = pc.if_else(is_rescreen, pc.struct_field(tasks["known"], field.name), None)
-        position = tasks.schema.get_field_index(field.name)
-        tasks = tasks.set_column(position, field.name, pc.coalesce(tasks[field.name], known))
-    return tasks
+def _barred_unread(bars: Bars, file: Row, listing: Listing) -> bool:
+    if bars.names_patient(file):
+        return True
+    if file["unread"] and bars.stops_content(file["path"], file["version"], file["patient_id"]):
+        return True
+    if (since := bars.state.paths_barred_at) is None or not bars.stops_path(file["path"]):
+        return False
+    # Format 1 did not keep whose file it was. So another patient takes a new file or a new word.
+    source = (file["said_by"] or {}).get("patient_id")
+    replaced_at = (
+        int(file["stamp"].partition(":")[0]) / 1e9 if file["stamp"] and source != NAME else 0
+    )
+    new_word = source == MANIFEST and bars.state.paths_of_patients
+    return max(file["modified"], replaced_at, new_word * (listing.manifest_modified or 0)) <= since
+
+
+def _barred_content(bars: Bars, file: Row) -> bool:
+    hashed = file["content"] is not None and not file["same"]
+    return hashed and bars.stops_content(file["path"], file["content"], file["patient_id"])
+
+
+def _is_disputed(bars: Bars, file: Row) -> bool:
+    """Whether a file that is left out may matter to somebody who was not forgotten."""
+    if file["has_row"]:
+        return True
+    named = file["patient_id"] is not None and not bars.names_patient(file)
+    return (
+        named
+        and file["content"] is not None
+        and not bars.has("removed", file["content"], file["patient_id"])
+    )

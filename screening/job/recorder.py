@@ -7,8 +7,7 @@ import pyarrow as pa
 from screening.errors import ScreeningError
 from screening.job.rows import Screened
 from screening.reasons import Reason
-from screening.results.folder import save_run
-from screening.results.runs import Run
+from screening.results.runs import Run, save_run
 from screening.results.staged import lesion_count
 from screening.results.writer import PART_IMAGES, PART_LESIONS, Writer
 from screening.storage.store import STORAGE_FAILURES
@@ -65,13 +64,15 @@ class Recorder:
 
     def _count(self, rows: pa.Table) -> None:
         counts = self._run.counts
-        for row in rows.select(["action", "reason", "detail"]).to_pylist():
+        for row in rows.select(["action", "reason", "detail", "cause"]).to_pylist():
             counts.screened += 1
             setattr(counts, row["action"], getattr(counts, row["action"]) + 1)
             if row["reason"] in STORAGE_FAILURES:
                 counts.unread += 1
                 self.first_failure = self.first_failure or row["detail"]
-            failed = row["reason"] in (Reason.UNREACHABLE, Reason.CRASHED)
+            # Files that crashed before come together, and say nothing about tonight.
+            crashed = row["reason"] == Reason.CRASHED and row["cause"] != "rescreen"
+            failed = crashed or row["reason"] == Reason.UNREACHABLE
             self._failures_on_end = self._failures_on_end + 1 if failed else 0
         if self._failures_on_end >= FAILURES_ON_END:
             raise ScreeningError(

@@ -1,18 +1,16 @@
 """Joins what was found in a file with what the run knows about it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from screening.findings.findings import unread_row
 from screening.job.tasks import Batch
 from screening.network.model import Model
-from screening.reasons import Unfit
 from screening.results.staged import staged_rows
-from screening.sources.identity import Identity
+from screening.sources.claims import FILE, IDENTITY_SCHEMA, overlay, said_by
 
 
 class Hardware(NamedTuple):
@@ -37,21 +35,15 @@ class Screened:
     hardware: Hardware | None
 
 
-def assemble(
-    batch: Batch, outcomes: Iterable[Verdict | Unfit], model: Model, run_id: str
-) -> Screened:
-    verdicts = [
-        Verdict(unread_row(model, each.reason, each.detail)) if isinstance(each, Unfit) else each
-        for each in outcomes
-    ]
+def assemble(batch: Batch, verdicts: Sequence[Verdict], model: Model, run_id: str) -> Screened:
     now = datetime.now(UTC)
     rows = [
         verdict.summary
-        | {name: given for name in Identity._fields if (given := getattr(task, name)) is not None}
         | {
             "path": task.path,
             "file_size": verdict.summary["file_size"] or task.size,
             "file_version": task.version,
+            "file_stamp": task.stamp,
             "run_id": run_id,
             "screened_at": now,
             "cause": task.cause,
@@ -59,5 +51,7 @@ def assemble(
         }
         for task, verdict in zip(batch, verdicts, strict=True)
     ]
+    found = staged_rows(model.classes, rows, [verdict.lesions for verdict in verdicts])
+    listed = pa.Table.from_pylist([task._asdict() for task in batch], IDENTITY_SCHEMA)
     hardware = next((verdict.hardware for verdict in verdicts if verdict.hardware), None)
-    return Screened(staged_rows(model.classes, rows, [v.lesions for v in verdicts]), hardware)
+    return Screened(overlay(said_by(found, FILE), listed), hardware)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import torch
 
+from screening.findings.findings import Findings
 from screening.findings.screener import Screener, dedicate_process
+from screening.job.room import is_large, room_for_a_large_file
 from screening.job.rows import Hardware, Verdict
 from screening.network.model import Model
 
@@ -41,8 +43,18 @@ class FileScreener:
         self._hardware = Hardware(predictor.device, predictor.precision, decoder, remark)
 
     def __call__(self, files: Sequence[bytes]) -> list[Verdict]:
-        found = self._screener.screen_all(files)
-        return [Verdict(each.summary, each.lesions, self._hardware) for each in found]
+        large = [is_large(data) for data in files]
+        usual = [data for data, apart in zip(files, large, strict=True) if not apart]
+        found = iter(self._screener.screen_all(usual) if usual else ())
+        each = (
+            self._alone(data) if apart else next(found)
+            for data, apart in zip(files, large, strict=True)
+        )
+        return [Verdict(findings.summary, findings.lesions, self._hardware) for findings in each]
+
+    def _alone(self, data: bytes) -> Findings:
+        with room_for_a_large_file():
+            return self._screener.screen_all([data])[0]
 
 
 def _do_without_pandas() -> None:

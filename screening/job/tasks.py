@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from screening.sources.listing import SCHEMA
+
 BATCH_FILES = 8
 """Under a second of work: little to lose to a kill."""
 RAY_BATCH_FILES = 16
@@ -19,14 +21,26 @@ class Task(NamedTuple):
     size: int | None
     version: str | None
     """From the listing, so never newer than the bytes: a later change shows in the next run."""
+    stamp: str | None
     fault: str | None
     patient_id: str | None
     eye: str | None
     taken_on: date | None
+    field: str | None
     extra: list[tuple[str, str | None]] | None
+    said_by: dict[str, str | None] | None
+    possible_patients: list[str] | None
     replaces: datetime | None
     cause: str
 
+
+TASK_SCHEMA = pa.schema(
+    [
+        *(field for field in SCHEMA if field.name in Task._fields),
+        ("replaces", pa.timestamp("us", "UTC")),
+        ("cause", pa.string()),
+    ]
+)
 
 Batch = list[Task]
 

@@ -105,6 +105,14 @@ class Model:
         """The name and hash that rows carry."""
         return f"{self.name}@{hashlib.sha256(self.data).hexdigest()[:12]}"
 
+    @cached_property
+    def grading(self) -> str:
+        """A hash of all that makes a grade, which no threshold does."""
+        makers = {"preprocessing": True, "networks": True, "decision": {"heads"}}
+        settings = self.settings.model_dump_json(include=makers, exclude_defaults=True)  # type: ignore[arg-type]
+        weights = self.data[8 + int.from_bytes(self.data[:8], "little") :]
+        return hashlib.sha256(settings.encode() + weights).hexdigest()[:12]
+
 
 def check_model_target(path: Path) -> None:
     """Refuse early a place that cannot take a model, or where it would replace something else."""

@@ -1,6 +1,6 @@
 """What a model's networks make of one frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -32,6 +32,13 @@ class Prediction:
     """(2, height, width) logits of the disc and the fovea, if the model knows them."""
     doubts: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
     """By class, (height, width): what the second look takes off a lesion's logit there."""
+
+    def doubts_of(self, classes: Sequence[str]) -> NDArray[np.float32] | None:
+        """(class, height, width), with zeros for the classes that get no second look."""
+        if not self.doubts:
+            return None
+        none = np.zeros_like(next(iter(self.doubts.values())))
+        return np.stack([self.doubts.get(name, none) for name in classes])
 
 
 def sigmoid(logits: NDArray[np.floating] | float) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ FORMAT = 3
 """The version of the model file's format. Earlier ones have fewer settings, and read the same."""
 
 
-HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema"]
+HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema", "other"]
 
 
 class Section(BaseModel):
@@ -55,6 +55,8 @@ class Head(Section):
 
     weights: dict[str, float]
     bias: float
+    when_small: "Head | None" = None
+    """For a retina with half of the frame's pixels across, which shows no small lesion."""
 
 
 class Decision(Section):
@@ -63,6 +65,10 @@ class Decision(Section):
     heads: dict[HeadName, Head]
     threshold: float = Field(gt=0, lt=1)
     """The least `referral_score` that refers."""
+    other_threshold: float = Field(0.5, gt=0, lt=1)
+    """The least `other_score` that does."""
+    urgent_threshold: float = Field(0.5, gt=0, lt=1)
+    """The least probability of grade 3 or 4 that makes a referral urgent."""
 
     @field_validator("heads")
     @classmethod

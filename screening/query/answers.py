@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from screening.errors import UsageError, check_text
-from screening.query.views import VIEWS, connect, first_line, literal
+from screening.query.views import VIEWS, Connection, first_line, literal, with_views
 from screening.results.folder import ResultsFolder
 from screening.storage import layout
 from screening.storage.locations import is_s3, locate, parent, unescape
@@ -21,7 +21,6 @@ from screening.storage.stores import open_store
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
-Connection = duckdb.DuckDBPyConnection
 Relation = duckdb.DuckDBPyRelation
 
 FORMULA_START = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001
@@ -35,7 +34,7 @@ _MISTAKES = (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError
 
 
 def query_results(output: Location, sql: str) -> pa.Table:
-    """Run DuckDB's SQL over `images`, `lesions`, `history`, `runs` and `patients`."""
+    """Run DuckDB's SQL over `images`, `lesions`, `eyes`, `patients` and the other views."""
     return _answer(ResultsFolder.open(output), sql, lambda _, rows: rows.to_arrow_table())
 
 
@@ -54,7 +53,7 @@ def export(output: Location, sql: str, to: Location) -> int:
     kind = target.rpartition(".")[2].lower()
     if kind not in ("csv", "parquet"):
         raise UsageError(f"Cannot tell what to write to {target}. End it in .csv or .parquet.")
-    if parent(target) in map(folder.directory.path, layout.SUBFOLDERS):
+    if parent(target) in map(folder.directory.path, (*layout.SUBFOLDERS, *layout.ALL_TABLES)):
         raise UsageError(f"{target} would be taken for part of the results. Write it elsewhere.")
     try:
         # On a disk it is made beside its place, so that one rename puts it there.
@@ -73,7 +72,15 @@ def export(output: Location, sql: str, to: Location) -> int:
 
 def _answer(folder: ResultsFolder, sql: str, take: Callable[[Connection, Relation], T]) -> T:
     check_text("SQL", sql)
+    return with_views(folder, partial(_ask, folder, sql, take))
 
+
+def _ask(
+    folder: ResultsFolder,
+    sql: str,
+    take: Callable[[Connection, Relation], T],
+    connection: Connection,
+) -> T:
     def work() -> T:
         # A slip with COPY could overwrite a part, and only `export` keeps formulas as text.
         if any(s.type == duckdb.StatementType.COPY for s in connection.extract_statements(sql)):
@@ -83,7 +90,7 @@ def _answer(folder: ResultsFolder, sql: str, take: Callable[[Connection, Relatio
         return take(connection, rows)
 
     # DuckDB is deaf to Ctrl-C while it works, so it works on another thread.
-    with connect(folder) as connection, ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(1) as thread:
         answer = thread.submit(work)
         try:
             return answer.result()

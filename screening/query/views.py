@@ -3,24 +3,44 @@
 import glob
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from screening.errors import ScreeningError
+from screening.results.catalog import Entry
 from screening.results.folder import ResultsFolder
 from screening.results.runs import Counts, Run
+from screening.results.snapshot import Snapshot, at_one_commit
+from screening.results.tables import table_schema
+from screening.sources.identity import PLACEHOLDER_ID
 from screening.storage import layout
 from screening.storage.locations import is_s3, unescape
 
-VIEWS = (*layout.TABLES, "runs", "patients")
+T = TypeVar("T")
+Connection = duckdb.DuckDBPyConnection
+
+VIEWS = (*layout.TABLES, "runs", "eyes", "patients", "waiting", "conflicts")
+DEFINITIONS = ("pictures.sql", "eyes.sql", "patients.sql")
+"""Each builds on those before it."""
+
+
+def with_views(folder: ResultsFolder, ask: Callable[[Connection], T]) -> T:
+    """What `ask` makes of one commit's state. It is called again if a run rewrites its parts."""
+
+    def answer(snapshot: Snapshot) -> T:
+        with _connect(folder, snapshot) as connection:
+            return ask(connection)
+
+    return at_one_commit(folder.directory, answer)
 
 
 @contextmanager
-def connect(folder: ResultsFolder) -> Iterator[duckdb.DuckDBPyConnection]:
+def _connect(folder: ResultsFolder, snapshot: Snapshot) -> Iterator[Connection]:
     """It downloads no extension, and writes nothing into the folder or the working directory."""
     with (
         tempfile.TemporaryDirectory(prefix="screening-query-") as spill,
@@ -29,22 +49,39 @@ def connect(folder: ResultsFolder) -> Iterator[duckdb.DuckDBPyConnection]:
         ) as connection,
     ):
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        parts = {table: _parts(folder, table) for table in layout.TABLES}
         if is_s3(folder.location):
             _read_s3_through_s3fs(connection, folder)
         connection.register("runs", _runs_table(folder.runs()))
         try:
             for table in layout.TABLES:
-                names = ", ".join(literal(glob.escape(part)) for part in parts[table])
-                # A folder named `a=b` is not a column.
-                connection.execute(
-                    f"CREATE VIEW {table} AS FROM read_parquet([{names}], hive_partitioning=false)"
-                )
-            patients = files(__package__).joinpath("patients.sql").read_text("utf-8")
-            connection.execute(f"CREATE VIEW patients AS\n{patients}")
+                _make_view(connection, snapshot, table, table)
+            _make_view(connection, snapshot, layout.WAITING, "_listed")
+            connection.execute(f"CREATE MACRO _placeholders() AS {literal(PLACEHOLDER_ID)}")
+            for name in DEFINITIONS:
+                connection.execute(files(__package__).joinpath(name).read_text("utf-8"))
             yield connection
         except duckdb.Error as error:
             raise ScreeningError(f"Cannot query {folder.location}: {first_line(error)}") from error
+
+
+def _make_view(connection: Connection, snapshot: Snapshot, table: str, view: str) -> None:
+    # The empty table gives a folder of an earlier format today's columns, in today's order.
+    connection.register(f"_no_{view}", table_schema(table, snapshot.state.classes).empty_table())
+    sql = f"FROM _no_{view}"
+    parts = _parts(snapshot, table)
+    for old in (False, True):
+        names = [
+            literal(glob.escape(unescape(path)))
+            for path, entry in parts
+            if (entry.sha256 is None) == old
+        ]
+        # A folder named `a=b` is not a column.
+        read = (
+            f"FROM read_parquet([{', '.join(names)}], hive_partitioning=false, union_by_name={old})"
+        )
+        if names:
+            sql = f"{sql} UNION ALL BY NAME {read}" if old else read
+    connection.execute(f"CREATE VIEW {view} AS {sql}")
 
 
 def literal(text: str) -> str:
@@ -57,16 +94,25 @@ def first_line(error: duckdb.Error) -> str:
     return " ".join(str(error).partition("\n\n")[0].split())
 
 
-def _parts(folder: ResultsFolder, table: str) -> list[str]:
+def _parts(snapshot: Snapshot, table: str) -> list[tuple[str, Entry]]:
     """The largest first, since DuckDB guesses a table's size from its first file.
 
     By name, that is an empty one, and a join would then hold all the lesions in memory.
     """
-    found = folder.directory.store.walk(folder.directory.path(table), lambda _: False)
-    sizes = {file.path: file.size or 0 for file in found}
-    if not (parts := folder.parts(table)):
-        raise folder.directory.damaged(table)
-    return [unescape(part) for part in sorted(parts, key=lambda part: -sizes.get(part, 0))]
+    directory = snapshot.directory
+    stored, found = directory.files(table, ".parquet"), []
+    for part in snapshot.parts(table):
+        name, size = f"{table}/{part}", None
+        entry = snapshot.catalog[name]
+        if name not in snapshot.unmoved:
+            if name not in stored:
+                raise directory.damaged(name, "is missing")
+            if entry.size not in (None, size := stored[name].size):
+                raise directory.damaged(name)
+        found.append((size or entry.size or 0, snapshot.location(table, part), entry))
+    if not found and table in layout.TABLES:
+        raise directory.damaged(table, "is missing")
+    return [(path, entry) for _, path, entry in sorted(found, reverse=True)]
 
 
 def _read_s3_through_s3fs(connection: duckdb.DuckDBPyConnection, folder: ResultsFolder) -> None:

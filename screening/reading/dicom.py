@@ -1,5 +1,6 @@
-"""DICOM. Only the patient's id, the eye and the date leave the header."""
+"""DICOM. Only identifiers, the eye and the date leave the header, and never a name."""
 
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,9 +22,23 @@ from screening.reading.limits import check_bytes
 from screening.reading.photograph import Eye, Photograph, shrinking
 from screening.reading.samples import Pixels, to_rgb, ycbcr_to_rgb
 from screening.reasons import Reason, Unfit
+from screening.sources.identity import NO_ID, PLACEHOLDER_ID
 
 _EYES: dict[str, Eye] = {"L": "left", "OS": "left", "R": "right", "OD": "right"}
 _DATES = ("AcquisitionDateTime", "AcquisitionDate", "ContentDate", "SeriesDate", "StudyDate")
+_IDENTIFIERS = {
+    "patient_issuer": "IssuerOfPatientID",
+    "study_uid": "StudyInstanceUID",
+    "series_uid": "SeriesInstanceUID",
+    "instance_uid": "SOPInstanceUID",
+    "accession_number": "AccessionNumber",
+}
+_WIDE_FIELD_CLASSES = (
+    uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage,
+    uid.WideFieldOphthalmicPhotography3DCoordinatesImageStorage,
+)
+DEGREES = (25, 70)
+"""Fundus cameras take 30 to 60. Narrower fields are of the disc, and wider ones start at 100."""
 _YCBCR = ("YBR_FULL", "YBR_FULL_422")
 _COLOR_MODELS = (
     "RGB",
@@ -44,14 +59,27 @@ def open_dicom(data: bytes) -> Photograph:
         raise Unfit(Reason.NOT_AN_IMAGE, "DICOM with no picture: a report, an index or a stub.")
     decoder = cache(lambda: _decoder(pydicom.dcmread(BytesIO(data), force=True)))
     sides = (_text(header, "ImageLaterality"), _text(header, "Laterality"))
+    patient = _text(header, "PatientID")
+    nobody = patient.lower() in NO_ID or re.fullmatch(PLACEHOLDER_ID, patient.lower())
     return Photograph(
         int(header.Columns),
         int(header.Rows),
         lambda reduction: decoder()(reduction),
-        patient_id=_text(header, "PatientID") or None,
+        patient_id=None if nobody else patient,
         eye=_EYES.get((sides[0] or sides[1]).upper()),
         taken_on=_taken_on(header),
+        out_of_scope=_out_of_scope(header),
+        **{column: _text(header, keyword) or None for column, keyword in _IDENTIFIERS.items()},  # type: ignore[arg-type]
     )
+
+
+def _out_of_scope(header: Dataset) -> Reason | None:
+    degrees = header.get("HorizontalFieldOfView")
+    degrees = degrees if isinstance(degrees, float) and degrees > 0 else DEGREES[0]
+    montage = "MONTAGE" in _text(header, "ImageType").upper()
+    if montage or degrees > DEGREES[1] or header.get("SOPClassUID") in _WIDE_FIELD_CLASSES:
+        return Reason.WIDE_FIELD
+    return Reason.NARROW_FIELD if degrees < DEGREES[0] else None
 
 
 def _check_inflated_size(data: bytes) -> None:
@@ -86,6 +114,7 @@ def _taken_on(header: Dataset) -> date | None:
 def _decoder(dataset: Dataset) -> Callable[[int], Pixels]:
     if "PixelData" not in dataset:
         raise Unfit(Reason.TRUNCATED)
+    written = getattr(dataset.get_item("PixelData"), "length", None)
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise Unfit(Reason.MULTIPLE_FRAMES)
     colors = _text(dataset, "PhotometricInterpretation")
@@ -103,7 +132,7 @@ def _decoder(dataset: Dataset) -> Callable[[int], Pixels]:
     syntax = dataset.file_meta.TransferSyntaxUID
     ycbcr = colors in _YCBCR
     if syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
-        decode = shrinking(lambda: _decode_plain(dataset))
+        decode = shrinking(lambda: _decode_plain(dataset, written))
     elif colors == "PALETTE COLOR":
         raise unsupported("Compressed DICOM with a palette")
     elif syntax in uid.JPEG2000TransferSyntaxes:
@@ -128,10 +157,28 @@ def _only_frame(dataset: Dataset) -> bytes:
     return frame
 
 
-def _decode_plain(dataset: Dataset) -> Pixels:
-    compressed = dataset.file_meta.TransferSyntaxUID == uid.RLELossless
-    if not compressed and len(dataset.PixelData) < get_expected_length(dataset):
+def _check_length(dataset: Dataset, written: int | None) -> None:
+    """`written` is the length that the pixels' own element gives."""
+    colors, samples = dataset.PhotometricInterpretation, dataset.SamplesPerPixel
+    found, expected = len(dataset.PixelData), get_expected_length(dataset)
+    if found < expected and found != written:
         raise Unfit(Reason.TRUNCATED)
+    wanted = 1 if colors.startswith(("MONOCHROME", "PALETTE")) else 3
+    frames = found % expected < 2 and wanted == 3 and colors != "YBR_FULL_422"
+    if samples != wanted:
+        words = f"It says {colors} with {samples} samples a pixel, and that has {wanted}."
+    elif found < expected or (found > expected + dataset.Columns and not frames):
+        words = f"As {colors} they would take {expected:,} bytes, and there are {found:,}."
+    else:
+        return
+    first, _, fix = Reason.HEADER_MISMATCH.detail.partition(". ")
+    raise Unfit(Reason.HEADER_MISMATCH, f"{first}. {words} {fix}")
+
+
+def _decode_plain(dataset: Dataset, written: int | None) -> Pixels:
+    compressed = dataset.file_meta.TransferSyntaxUID == uid.RLELossless
+    if not compressed:
+        _check_length(dataset, written)
     samples = pixel_array(dataset, raw=True, decoding_plugin="pydicom" if compressed else "")
     if samples.shape[:2] != (dataset.Rows, dataset.Columns):
         raise Unfit(Reason.MULTIPLE_FRAMES)

@@ -25,7 +25,7 @@ def decoding() -> Iterator[None]:
     except (Unfit, ImportError):  # A broken install is not the file's fault.
         raise
     except MemoryError as error:
-        raise Unfit(Reason.TOO_LARGE, "Decoding it needs more memory than there is.") from error
+        raise Unfit(Reason.CRASHED) from error
     except Exception as error:
         raise Unfit(Reason.CORRUPT) from error
     finally:

@@ -1,5 +1,6 @@
 """JPEG and JPEG-LS. A decoder's warning is an error: it would have made up part of the retina."""
 
+import re
 import struct
 import subprocess
 import sys
@@ -11,18 +12,18 @@ import numpy as np
 import simplejpeg
 
 from screening.reading.failures import unsupported
+from screening.reading.jpeg_quirks import ADOBE, END, JFIF, SCAN, mended
 from screening.reading.limits import check_pixels
 from screening.reading.orientation import UPRIGHT, exif_orientation
 from screening.reading.photograph import Photograph, shrinking
 from screening.reading.samples import Pixels, shrink, to_rgb
 from screening.reasons import Reason, Unfit
 
-JFIF, EXIF, ADOBE, COMMENT, SCAN = 0xE0, 0xE1, 0xEE, 0xFE, 0xDA
+EXIF, COMMENT = 0xE1, 0xFE
 BASELINE, PROGRESSIVE, LOSSLESS, JPEG_LS = 0xC0, (0xC2, 0xCA), 0xC3, 0xF7
 CODINGS = (BASELINE, 0xC1, 0xC9, *PROGRESSIVE, LOSSLESS, JPEG_LS)
 RARE_CODINGS = (0xC5, 0xC6, 0xC7, 0xCB, 0xCD, 0xCE, 0xCF)
 _NAMES = {JFIF: b"JFIF\0", EXIF: b"Exif\0\0", ADOBE: b"Adobe"}
-END = b"\xff\xd9"
 ADOBE_SAYS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 MAX_SCANS = 100
@@ -30,6 +31,9 @@ MAX_SCANS = 100
 
 MAX_SEGMENTS = 20_000
 """Before the first scan. Files have a dozen, or some hundreds with a picture embedded in them."""
+
+_STRAY_BYTES = re.compile(rb"(?:\0++|[^\xff]{1,16}+)(?=\xff)")
+"""Between two segments: padding, or a length that was counted a little short."""
 
 _OPENCV_CHECK = """
 import sys, cv2, numpy
@@ -107,15 +111,21 @@ def check_jpeg(data: bytes) -> None:
     check_pixels(header.width, header.height)
     # The strict decoder knows only 8 bits, but the entropy coding is the same at any depth.
     as_8_bits = data[: header.bits_at] + b"\x08" + data[header.bits_at + 1 :]
-    if _decode_strictly(as_8_bits, header, 1 if header.coding == LOSSLESS else 8) is None:
-        # OpenCV's libjpeg takes any sampling, but tells of damage only on its process's stderr.
-        check = subprocess.run(
-            [sys.executable, "-P", "-W", "ignore", "-c", _OPENCV_CHECK],
-            input=as_8_bits,
-            capture_output=True,
-        )
-        if check.returncode or check.stderr or data.find(END, header.scan_at) < 0:
-            raise _damage(data, header)
+    unknown = _decode_strictly(as_8_bits, header, 1 if header.coding == LOSSLESS else 8) is None
+    if unknown and not any(map(_opencv_accepts, _as_is_or_mended(as_8_bits))):
+        raise _damage(data, header)
+
+
+def _opencv_accepts(data: bytes) -> bool:
+    """Its libjpeg takes any sampling, but tells of damage only on its process's stderr."""
+    command = [sys.executable, "-P", "-W", "ignore", "-c", _OPENCV_CHECK]
+    check = subprocess.run(command, input=data, capture_output=True)
+    return not (check.returncode or check.stderr) and END in data[read_jpeg_header(data).scan_at :]
+
+
+def _as_is_or_mended(data: bytes) -> Iterator[bytes]:
+    yield data
+    yield from mended(data, _segments(data))
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -126,7 +136,10 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, bytes]]:
             raise Unfit(Reason.TRUNCATED)
         lead, marker, length = struct.unpack_from(">BBH", data, at)
         if lead != 0xFF:
-            break
+            if not (stray := _STRAY_BYTES.match(data, at)):
+                break
+            at = stray.end()
+            continue
         if marker == 0xFF:  # Padding.
             at += 1
             continue
@@ -157,19 +170,21 @@ def _decode_strictly(data: bytes, header: JpegHeader, reduction: int) -> Pixels 
         if data.count(b"\xff\xda", header.scan_at, end) > MAX_SCANS:
             raise Unfit(Reason.CORRUPT)
     grey = header.coding == LOSSLESS and len(header.sampling) == 1
-    try:
-        pixels = simplejpeg.decode_jpeg(
-            data,
-            "GRAY" if grey else "RGB",
-            min_width=-(-header.width // reduction),
-            min_height=-(-header.height // reduction),
-            strict=True,
-        )
-    except ValueError as error:
-        if "subsampling level" in str(error):
-            return None
-        raise _damage(data, header) from error
-    return np.asarray(pixels)
+    for stream in _as_is_or_mended(data):
+        try:
+            pixels = simplejpeg.decode_jpeg(
+                stream,
+                "GRAY" if grey else "RGB",
+                min_width=-(-header.width // reduction),
+                min_height=-(-header.height // reduction),
+                strict=True,
+            )
+        except ValueError as error:
+            if "subsampling level" in str(error):
+                return None
+        else:
+            return np.asarray(pixels)
+    raise _damage(data, header)
 
 
 def _decode_rare(data: bytes, header: JpegHeader) -> Pixels:

@@ -15,9 +15,14 @@ from screening.reading.limits import check_pixels
 from screening.reading.orientation import UPRIGHT, swaps_sides, turn_upright
 from screening.reading.resize import resize
 from screening.reading.samples import Pixels, is_unit_range, shrink, to_rgb
+from screening.reasons import Reason
 
 Eye = Literal["left", "right"]
 Resize = Callable[[Pixels, tuple[int, int], bool], Pixels]
+HEADER_COLUMNS = (
+    *("width", "height", "patient_id", "eye", "taken_on", "patient_issuer"),
+    *("study_uid", "series_uid", "instance_uid", "accession_number"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,13 @@ class Photograph:
     patient_id: str | None = None
     eye: Eye | None = None
     taken_on: date | None = None
+    patient_issuer: str | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    instance_uid: str | None = None
+    accession_number: str | None = None
+    out_of_scope: Reason | None = None
+    """Why its header rules it out."""
     resize: Resize = field(default=resize, repr=False)
     """For what `decode` gives, which may lie on a GPU. The result is in main memory."""
 
@@ -45,6 +57,11 @@ class Photograph:
     @property
     def height(self) -> int:
         return self.stored_width if swaps_sides(self.orientation) else self.stored_height
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What its header gives to its row."""
+        return {name: getattr(self, name) for name in HEADER_COLUMNS}
 
     def pixels(self, at_least: float = 1.0) -> Pixels:
         """Upright, and reduced as far as keeps that share of each side. Raises `Unfit`.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 """(height, width, 3) RGB, contiguous."""
 
-WIDENED_LEVELS = 17
-"""The most distinct values that 8 bits, widened to 16, can have below 4096."""
+DEPTHS = (8, 10, 12, 14, 16)
+"""The bits that cameras store in a sample of 16."""
 
 
 def to_rgb(samples: NDArray[Any], levels: int | None = None) -> Pixels:
@@ -40,8 +40,10 @@ def to_8_bits(
     if samples.itemsize == 1 and levels in (None, 2**8):
         return np.ascontiguousarray(samples, np.uint8)
     if levels in (None, 2**16):
-        twelve = samples.max() < 2**12 and (opacity or not _is_dark_and_widened(samples))
-        levels = 2**12 if twelve else 2**16
+        highest = int(samples.max())
+        bits = next(bits for bits in DEPTHS if highest < 2**bits)
+        dark = bits < 16 and not opacity and _is_dark_and_widened(samples, bits)
+        levels = 2 ** (16 if dark else bits)
     assert levels is not None
     values = np.arange(2**16)
     table = values * 256 // levels if levels > 256 else values * 255 // (levels - 1)
@@ -72,8 +74,11 @@ def shrink(pixels: Pixels, reduction: int) -> Pixels:
     return np.asarray(cv2.resize(whole, size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def _is_dark_and_widened(samples: NDArray[Any]) -> bool:
-    """Brightening such a picture 16 times would hide that it holds next to nothing."""
-    seen = np.zeros(2**12, bool)
+def _is_dark_and_widened(samples: NDArray[Any], bits: int) -> bool:
+    """Whether it has only the few levels that 8 bits, widened to 16, can have in that range.
+
+    Brightening such a picture would hide that it holds next to nothing.
+    """
+    seen = np.zeros(2**bits, bool)
     seen[samples] = True
-    return bool(seen.sum() <= WIDENED_LEVELS)
+    return bool(seen.sum() <= 2**bits // 256 + 1)

@@ -28,10 +28,10 @@ class Lesion:
 
 
 def outline_lesions(rows: Iterable[Mapping[str, Any]], findings: Findings | None) -> list[Lesion]:
-    """The rows of `lesions` are the record, and `findings` only lend them their shapes.
-
-    Another machine rounds otherwise, so a row may have no shape there. It keeps its box.
-    """
+    """Rows of format 1 have no outline. `findings` lend them one, or else they keep their box."""
+    rows = list(rows)
+    if all(row["outline"] for row in rows):
+        findings = None
     outlines = {name: findings.outlines(name) for name in findings.logits} if findings else {}
     boxes = {
         name: np.array([[*each.min(axis=0), *each.max(axis=0)] for each in polygons])
@@ -44,7 +44,9 @@ def outline_lesions(rows: Iterable[Mapping[str, Any]], findings: Findings | None
         left, top = row["x_min"] - 0.5, row["y_min"] - 0.5
         right, bottom = row["x_max"] + 0.5, row["y_max"] + 0.5
         outline = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
-        if name in boxes:
+        if row["outline"]:
+            outline = np.array(row["outline"])
+        elif name in boxes:
             misfit = np.abs(boxes[name] - (left, top, right, bottom)).max(axis=1)
             if misfit.min() <= max(right - left, bottom - top) / 2:
                 outline = outlines[name][misfit.argmin()]

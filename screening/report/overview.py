@@ -5,10 +5,11 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from screening.report.scope import Row, fetch
+from screening.report.scope import Row, Scope, fetch
 from screening.report.wording import ACTIONS, GRADES
 
 RUNS_SHOWN = 30
+REPLACED_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Overview:
     """By reason, the commonest first."""
     unreadable: dict[str, int]
     runs: list[Row]
+    replaced: list[Row]
+    """Referrals whose photographs were overwritten, and so have no row in `images`."""
 
 
-def read_overview(connection: DuckDBPyConnection) -> Overview:
+def read_overview(connection: DuckDBPyConnection, scope: Scope) -> Overview:
     def count(column: str, source: str) -> dict[Any, int]:
         sql = f"SELECT {column}, count(*) FROM {source} GROUP BY 1 ORDER BY 2 DESC, 1"
         return dict(connection.execute(sql).fetchall())
@@ -53,5 +56,14 @@ def read_overview(connection: DuckDBPyConnection) -> Overview:
             f"""SELECT run_id, max(screened_at) AS screened_at, max(model) AS model,
                 count(*) AS images, {by_action}
             FROM covered GROUP BY run_id ORDER BY 2 DESC LIMIT {RUNS_SHOWN}""",
+        ),
+        replaced=fetch(
+            connection,
+            f"""FROM _pictures WHERE kind = 'replaced' AND action = 'refer'
+                AND ($patient IS NULL OR patient_id = $patient)
+                AND ($everything OR patient_id = $patient OR path IN (SELECT path FROM covered))
+            ORDER BY screened_at DESC LIMIT {REPLACED_SHOWN}""",
+            patient=scope.patient,
+            everything=not scope.words,
         ),
     )

@@ -12,12 +12,18 @@ from screening.report import wording
 from screening.report.cases import Case, Layers
 from screening.report.overview import Overview
 from screening.report.palette import DIMMED, class_styles, heat_colors
-from screening.report.scope import Scope
+from screening.report.scope import Row, Scope
 from screening.report.worklists import Worklist
 
 
 class Pages:
-    def __init__(self, classes: Sequence[str], scope: Scope, worklists: Sequence[Worklist]) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str],
+        scope: Scope,
+        worklists: Sequence[Worklist],
+        replaced: Sequence[Row],
+    ) -> None:
         self._classes, self._worklists = classes, worklists
         self._templates = Environment(
             loader=PackageLoader("screening.report"),
@@ -34,6 +40,7 @@ class Pages:
             HEAT_SCALE=", ".join(f"#{color.tobytes().hex()}" for color in scale),
             styles=class_styles(classes),
             scope=scope,
+            replaced=replaced,
             worklists=worklists,
         )
         self._templates.filters.update(

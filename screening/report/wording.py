@@ -14,7 +14,11 @@ def in_words(code: str) -> str:
 def headline(row: Mapping[str, Any]) -> str:
     """The grade, or why there is none."""
     if row["grade"] is not None:
-        return f"Grade {row['grade']} · {GRADES[row['grade']]}"
+        words = ["Urgent"] * (row["priority"] == "urgent")
+        words += [f"Grade {row['grade']}", GRADES[row["grade"]]]
+        if row["referral_reason"] in ("maculopathy", "other_finding"):
+            words.append(in_words(row["referral_reason"]))
+        return " · ".join(words)
     return in_words(row["reason"] or "no_decision")
 
 
@@ -27,6 +31,8 @@ def explanation(row: Mapping[str, Any], threshold: float | None) -> str:
     relation = "reaches" if row["referable"] else "is below"
     figure = "" if threshold is None else f" of {threshold:.3f}"
     words = f"Its referral score, {row['referral_score']:.3f}, {relation} the threshold{figure}."
-    if row["referable"] and threshold is not None and (row["edema_score"] or 0) >= threshold:
-        words += " The risk of macular edema alone would refer it."
+    if row["referral_reason"] == "maculopathy":
+        words += " Exudates lie within a disc diameter of the fovea."
+    if row["referral_reason"] == "other_finding":
+        words += f" It may show a serious finding that is not diabetic: {row['other_score']:.2f}."
     return words

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyConnection
 
 from screening.report.scope import Row, fetch
 
-URGENCY = "grade DESC NULLS LAST, referral_score DESC NULLS LAST"
+URGENCY = """priority DESC NULLS LAST, CASE WHEN grade >= 2 THEN grade END DESC NULLS LAST,
+    greatest(referral_score, other_score) DESC NULLS LAST"""
 RECENCY = "coalesce(taken_on, screened_at::DATE) DESC"
 SAME_VISIT = "a.patient_id = b.patient_id AND a.taken_on IS NOT DISTINCT FROM b.taken_on"
 
@@ -61,7 +62,7 @@ def read_worklists(
         listed(
             "worklist",
             "Referrals",
-            "The highest grade first, then the highest score, with the rest of each visit.",
+            "The urgent first, then by grade and score, with the rest of each visit.",
             "refer",
             URGENCY,
             limit,

@@ -11,10 +11,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from screening.errors import ScreeningError, UsageError
-from screening.query.views import connect
+from screening.query.views import with_views
 from screening.report.cases import Case, Illustrator, Layers
 from screening.report.defaults import LIMIT, SAMPLE
-from screening.report.overview import read_overview
+from screening.report.overview import Overview, read_overview
 from screening.report.pages import Pages, assets
 from screening.report.scope import Row, Scope, fetch, narrow
 from screening.report.site import CASES, Site
@@ -56,16 +56,20 @@ def write_report(
         raise UsageError("The limit must be 1 or more, and the sample 0 or more.")
     folder = ResultsFolder.open(output)
     site = Site(folder, to)
-    with connect(folder) as connection:
+
+    def read(
+        connection: DuckDBPyConnection,
+    ) -> tuple[Scope, Overview, list[Worklist], dict[str, Row], dict[str, list[Row]]]:
         scope = narrow(connection, Scope(run, patient, since))
-        overview = read_overview(connection)
+        overview = read_overview(connection, scope)
         lists = read_worklists(connection, folder.classes, overview.actions, limit, sample, seed)
         rows = {row["path"]: row for each in lists for v in each.visits for row in v.rows}
-        lesions = _read_lesions(connection, list(rows.values()))
+        return scope, overview, lists, rows, _read_lesions(connection, list(rows.values()))
 
+    scope, overview, lists, rows, lesions = with_views(folder, read)
     for name, data in sorted(assets(), key=lambda asset: asset[0] != REPORT_MARK):
         site.write(name, data)
-    pages = Pages(folder.classes, scope, lists)
+    pages = Pages(folder.classes, scope, lists, overview.replaced)
     try:
         drawn = _write_pictures(site, Illustrator(folder), rows, lesions, progress)
         cases = {case.row["path"]: case for case, _ in drawn}

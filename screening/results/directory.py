@@ -1,5 +1,6 @@
 """The files of one results folder, by their names within it."""
 
+import shlex
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -7,9 +8,15 @@ import pyarrow.parquet as pq
 
 from screening.errors import ScreeningError
 from screening.storage import layout
-from screening.storage.locations import join
+from screening.storage.locations import join, name_of
 from screening.storage.parquet import parse_parquet
-from screening.storage.store import Store, read_if_present
+from screening.storage.store import Store, StoredFile, read_if_present
+
+PARALLEL_READS = 8
+
+
+class Damaged(ScreeningError):
+    """The folder is not what its commits say."""
 
 
 class Directory:
@@ -28,15 +35,21 @@ class Directory:
     def read(self, name: str) -> bytes | None:
         return read_if_present(self.store, self.path(name))
 
-    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return self.parse_table(name, self.store.read(self.path(name)), columns)
+    def files(self, subfolder: str, suffix: str) -> dict[str, StoredFile]:
+        """Those directly in it, by their names within the results folder."""
+        found = self.store.walk(self.path(subfolder), lambda _: False)
+        return {
+            f"{subfolder}/{name}": file
+            for file in found
+            if (name := name_of(file.path)).endswith(suffix) and not name.startswith(".")
+        }
 
     def parse_table(self, name: str, data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
         try:
             table = parse_parquet(data, columns)
         except (pa.ArrowException, OSError) as error:
             raise self.damaged(name) from error
-        return table.replace_schema_metadata()
+        return table
 
     def write(self, name: str, data: bytes) -> None:
         self.store.write(self.path(name), data, self.path(layout.STAGING))
@@ -52,8 +65,11 @@ class Directory:
     def delete(self, name: str) -> None:
         self.store.delete(self.path(name))
 
-    def damaged(self, name: str) -> ScreeningError:
-        return ScreeningError(f"{self.path(name)} is damaged. Restore it from a backup.")
+    def damaged(self, name: str, problem: str = "is damaged") -> Damaged:
+        return Damaged(
+            f"{self.path(name)} {problem}. Restore it as it last was, or run: "
+            f"screening verify {shlex.quote(self.location)} --repair"
+        )
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

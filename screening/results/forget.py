@@ -1,22 +1,38 @@
-"""Erases a patient or a file from a results folder, for good."""
+"""Erases a patient or a file from a results folder, for good. Nothing else erases."""
 
 import os
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from screening.errors import UsageError
-from screening.results.folder import ResultsFolder, save_run
+from screening.errors import ScreeningError, UsageError, check_text
+from screening.reading.limits import MAX_BYTES
+from screening.results.bars import Bars, Row
+from screening.results.directory import Damaged
+from screening.results.editor import among, with_part
+from screening.results.folder import results_at
 from screening.results.journal import Draft
+from screening.results.repair import repair
+from screening.results.runs import read_runs, save_run, scrubbed
+from screening.results.snapshot import Snapshot
+from screening.results.succession import CORRECTION, LOSS, NEW_CONTENT
+from screening.results.waiting import without_forgotten
 from screening.results.writer import Writer
+from screening.sources.claims import FILE
 from screening.storage import layout
-from screening.storage.locations import escape, is_s3, locate, unescape
+from screening.storage.layout import HISTORY, INDEX, WAITING, WAITING_PART
+from screening.storage.locations import spellings
+from screening.storage.stores import Stores, content_hash
 
-ERASED_SOURCE = "(forgotten)"
+COLUMNS = (
+    *("path", "sha256", "file_size", "file_version", "action", "status"),
+    *("patient_id", "possible_patients", "said_by"),
+)
 
 
 class Receipt(BaseModel):
@@ -26,102 +42,196 @@ class Receipt(BaseModel):
     forgotten_at: datetime
     images: int
     history_rows: int
+    repaired: bool = False
+    """Whether damaged files had to be written over, since they might have held the patient."""
 
 
 def forget(
     output: str | os.PathLike[str], *, patient: str | None = None, path: str | None = None
 ) -> Receipt:
+    """What `screening forget` does."""
     if (patient is None) == (path is None):
         raise UsageError("Give either --patient ID or --path PATH.")
-    writer = Writer(ResultsFolder.open(output).directory)
+    check_text("patient id", patient or "")
+    directory = results_at(output)
+    patient, paths = patient and patient.strip(), [] if path is None else spellings(path)
+    with suppress(Damaged):
+        writer = Writer(directory)
+        writer.recover()
+        return erase(writer, patient, paths)
+    repair(directory)
+    writer = Writer(directory)
     writer.recover()
-    patient = None if patient is None else escape(patient).strip()
-    paths = set() if path is None else _spellings(path)
-    return erase(writer, patient, paths)
+    return erase(writer, patient, paths, repaired=True)
 
 
-def erase(writer: Writer, patient: str | None, paths: Collection[str]) -> Receipt:
+def erase(
+    writer: Writer, patient: str | None, paths: Collection[str], repaired: bool = False
+) -> Receipt:
     """Each step may be repeated, so an erasure that was cut short is finished by another."""
-    receipt = writer.journal.commit(lambda draft: _draft_erasure(writer, draft, patient, paths))
+    receipt = writer.journal.commit(lambda draft: _draft(writer, draft, patient, paths, repaired))
     writer.publish()  # It drops what a run has staged of them meanwhile.
     directory = writer.directory
+    bars = Bars(writer.journal.commit(lambda _: writer.now().state))
+    for run in read_runs(directory):
+        if scrubbed(run, bars) != run:
+            save_run(directory, run)
     for file in list(directory.store.walk(directory.path(layout.REPORT), lambda _: True)):
         if not file.path.endswith("/"):
             directory.store.delete(file.path)
     return receipt
 
 
-def _draft_erasure(
-    writer: Writer, draft: Draft, patient: str | None, given: Collection[str]
-) -> Receipt:
-    state = writer.state()
-    index = writer.index()
-    paths = set(index.filter(_concerns(index, patient, given))["path"].to_pylist())
-    asked = {state.digest("path", path) for path in given}
-    if patient is not None:
-        asked.add(state.digest("patient", patient))
+@dataclass(frozen=True)
+class _Traces:
+    """The rows of what is to be forgotten."""
 
-    # The bar goes up first, so that no moment has the rows gone and a run free to bring them back.
-    barred = asked | {state.digest("path", path) for path in paths}
-    history = _history_parts(writer, patient, paths)
-    if not (paths or history or asked & state.forgotten):
+    images: list[Row]
+    history: list[Row]
+    """With their `part`, and their `position` in it."""
+    contents: set[str]
+    """The photographs that are nobody else's."""
+
+
+def _draft(
+    writer: Writer, draft: Draft, patient: str | None, paths: Collection[str], repaired: bool
+) -> Receipt:
+    now = writer.now()
+    bars = Bars(now.state)
+    traces = _traces(now, patient, paths)
+    waiting = now.read(WAITING)
+    listed = _concerns(waiting, patient, [*paths, *(bars.digest("named", path) for path in paths)])
+    asked = {bars.digest("named", path) for path in paths}
+    asked |= set() if patient is None else {bars.digest("patient", patient)}
+    before = asked & now.state.forgotten or any(map(bars.stops_path, paths))
+    if not (traces.images or traces.history or pc.any(listed).as_py() or before or repaired):
         # A typing error must not look like an erasure, nor bar a patient who comes later.
         what = "path" if patient is None else "patient id"
         raise UsageError(f"No row has that {what}, so nothing was forgotten. Check its spelling.")
-    state.save(draft, forgotten=state.forgotten | barred)
-    writer.withdraw(draft, paths)
-    history_rows = 0
-    for part in history:
-        rows = writer.directory.read_table(f"{layout.HISTORY}/{part}")
-        kept = rows.filter(pc.invert(_concerns(rows, patient, paths)))
-        draft.put_part(layout.HISTORY, part, kept)
-        history_rows += len(rows) - len(kept)
-    _scrub_runs(ResultsFolder(writer.directory, state), patient, paths)
 
+    # The bars go up first, so that no moment has the rows gone and a run free to bring them back.
+    unread = list(_hashed(waiting.filter(listed).to_pylist(), paths))
+    others = now.read(INDEX, ["sha256"])["sha256"] if unread else pa.chunked_array([], pa.string())
+    contents = traces.contents | {
+        r["sha256"]
+        for r in unread
+        if r["sha256"] and r["file_size"] and pc.index(others, r["sha256"]).as_py() < 0
+    }
+    asked |= {bars.digest("content", content) for content in contents}
+    erased = {row["path"] for row in traces.images}
+    staying = (
+        set(writer.keys(now, [row["path"] for row in traces.history])["path"].to_pylist()) - erased
+    )
+    owned = [
+        row for row in traces.history if row["path"] not in staying or row["sha256"] in contents
+    ]
+    for row in (
+        *traces.images,
+        *unread,
+        *(row for row in owned if row["replaced_by"] != CORRECTION),
+    ):
+        content = row["sha256"] or row["file_version"]
+        asked.update(bars.against_file(row["path"], row["file_size"], content, row["patient_id"]))
+        asked.add(bars.digest("removed", content, row["patient_id"]))
+    bars = Bars(now.state.save(draft, asked - now.state.forgotten))
+
+    writer.withdraw(draft, now, erased)
+    for part in {row["part"] for row in traces.history}:
+        rows = now.read_part(HISTORY, part)
+        gone = {row["position"] for row in traces.history if row["part"] == part}
+        draft.put_part(HISTORY, part, rows.filter([at not in gone for at in range(len(rows))]))
+    if len(waiting):
+        waiting = waiting if patient else waiting.filter(pc.invert(listed))
+        draft.put_part(WAITING, WAITING_PART, without_forgotten(writer, now, bars, waiting, erased))
     receipt = Receipt(
         commit=draft.number,
         forgotten_at=datetime.now(UTC),
-        images=len(paths),
-        history_rows=history_rows,
+        images=len(erased),
+        history_rows=len(traces.history),
+        repaired=repaired,
     )
     draft.put(f"{layout.RECEIPTS}/{draft.number:08d}.json", receipt.model_dump_json().encode())
     return receipt
 
 
-def _history_parts(writer: Writer, patient: str | None, paths: Collection[str]) -> list[str]:
-    """The parts of the history that have to be rewritten."""
-    directory = writer.directory
-    return [
-        part
-        for part in directory.names(layout.HISTORY, ".parquet")
-        for rows in [directory.read_table(f"{layout.HISTORY}/{part}", ["path", "patient_id"])]
-        if pc.any(_concerns(rows, patient, paths)).as_py()
+def _traces(now: Snapshot, patient: str | None, paths: Collection[str]) -> _Traces:
+    images = now.read(INDEX, COLUMNS)
+    history = pa.concat_tables(
+        with_part(rows, part).append_column("position", pa.array(range(len(rows)), pa.int64()))
+        for part, rows in now.read_parts(HISTORY, [*COLUMNS, "replaced_by"]).items()
+    )
+    own, past = (
+        rows.filter(_concerns(rows, patient, paths)).to_pylist() for rows in (images, history)
+    )
+    if patient is None and own:
+        # A path may have held other people's photographs before.
+        past = [
+            r
+            for r in past
+            if r["patient_id"] in (None, own[0]["patient_id"]) or r["sha256"] == own[0]["sha256"]
+        ]
+    # A correction has disowned its photograph, and many files are alike in holding none.
+    pictures = [
+        r for r in (*own, *past) if r.get("replaced_by") != CORRECTION and r["status"] != "error"
     ]
+    contents = {row["sha256"] for row in pictures} - {None}
+    at = {row["path"]: row for row in own}
+    copies, relatives = (
+        [
+            r
+            for r in rows.filter(
+                pc.or_(among(rows["sha256"], contents), among(rows["path"], at))
+            ).to_pylist()
+            if r not in taken
+        ]
+        for rows, taken in ((images, own), (history, past))
+    )
+    displaced = [row for row in relatives if row["replaced_by"] in (NEW_CONTENT, LOSS)]
+    contents -= {row["sha256"] for row in copies if patient is None or _is_anothers(row)}
+    contents -= {row["sha256"] for row in displaced if _is_anothers(row)}
+
+    def is_theirs(row: Row) -> bool:
+        if row["sha256"] in contents:
+            return True
+        if row["path"] not in at or (
+            row in displaced and (row["patient_id"] or row["action"] == "refer")
+        ):
+            return False
+        return row["patient_id"] is None or row["sha256"] == at[row["path"]]["sha256"]
+
+    own += [row for row in copies if row["sha256"] in contents]
+    return _Traces(own, past + list(filter(is_theirs, relatives)), contents)
+
+
+def _is_anothers(row: Row) -> bool:
+    """A header's id does not count, since a stronger source has overruled it for this content."""
+    return row["patient_id"] is not None and (row["said_by"] or {}).get("patient_id") != FILE
 
 
 def _concerns(rows: pa.Table, patient: str | None, paths: Collection[str]) -> pa.ChunkedArray:
-    patients = pa.array([] if patient is None else [patient], pa.string())
-    return pc.or_(
-        pc.is_in(rows["path"], pa.array(list(paths), pa.string())),
-        pc.is_in(rows["patient_id"], patients),
-    )
+    if patient is None:
+        return among(rows["path"], paths)
+    possible = rows["possible_patients"].combine_chunks()
+    owners = pc.list_parent_indices(possible).filter(pc.equal(possible.flatten(), patient))
+    strays = pc.is_in(pa.array(range(len(rows)), pa.int64()), owners)
+    return pc.or_(among(rows["patient_id"], [patient]), strays)
 
 
-def _scrub_runs(folder: ResultsFolder, patient: str | None, paths: Collection[str]) -> None:
-    """A run's source may be the file itself or the patient's folder, and its error may name one."""
-    words = [*paths] if patient is None else [*paths, patient]
-    named = re.compile("|".join(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])" for word in words))
-    for run in folder.runs() if words else []:
-        texts = {"source": run.source, "error": run.error or ""}
-        if scrubbed := {field: ERASED_SOURCE for field in texts if named.search(texts[field])}:
-            save_run(folder.directory, run.model_copy(update=scrubbed))
-
-
-def _spellings(path: str) -> set[str]:
-    """As the table has it, or as a run would have spelled what was typed."""
-    located = locate(path)
-    return (
-        {located}
-        if is_s3(located)
-        else {located, escape(os.path.abspath(path)), escape(unescape(path))}
-    )
+def _hashed(waiting: Sequence[Row], paths: Collection[str]) -> Iterator[Row]:
+    """Files that no run has read are read now, so that they stay out under any name."""
+    stores = Stores()
+    for row in waiting:
+        path = row["path"] if "/" in row["path"] else next(iter(paths), "")
+        known = {
+            "path": path,
+            "file_size": row["size"],
+            "file_version": row["version"],
+            "patient_id": row["patient_id"],
+        }
+        yield known | {"sha256": None}
+        with suppress(ScreeningError):
+            (file,) = stores.find([path])
+            if (file.version, file.stamp) == (row["version"], row["stamp"]) and (
+                file.size or 0
+            ) <= MAX_BYTES:
+                yield known | {"sha256": content_hash(stores.read(path))}

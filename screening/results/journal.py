@@ -12,22 +12,28 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
 
-from screening.results.directory import Directory, parquet_bytes
+from screening.results.catalog import (
+    WHOLE_EVERY,
+    Catalog,
+    Commit,
+    entry_for,
+    is_tracked,
+    last_commit,
+    parse_record,
+    read_catalog,
+    record_name,
+)
+from screening.results.directory import Damaged, Directory, parquet_bytes
+from screening.results.tables import INDEXED
 from screening.storage import layout
 
 T = TypeVar("T")
 
 DRAFT_FILE = re.compile(r"draft-(\d+)-.*")
 
-
-class Commit(BaseModel):
-    token: str
-    moves: list[tuple[str, str]] = []
-    """From staging to their places, in this order."""
-    deletions: list[str] = []
-    """Staged files that the commit has used up."""
+STAMP = b"screening.commit"
+"""In a part's metadata: the number and token of the commit that wrote it."""
 
 
 class Draft:
@@ -48,57 +54,71 @@ class Draft:
         staged = f"{layout.STAGING}/draft-{self._id}-{len(self.commit.moves)}"
         self._directory.write(staged, data)
         self.commit.moves.append((staged, name))
+        if is_tracked(name):
+            self.commit.files[name] = entry_for(self.number, data)
 
     def put_part(self, table: str, part: str, rows: pa.Table) -> None:
-        stamped = rows.replace_schema_metadata({"screening.commit": self._id})
-        self.put(f"{table}/{part}", parquet_bytes(stamped))
+        self.put(f"{table}/{part}", parquet_bytes(rows.replace_schema_metadata({STAMP: self._id})))
+        if table == layout.IMAGES:
+            self.put_part(layout.INDEX, part, rows.select(INDEXED))
+
+    def declare(self, catalog: Catalog) -> None:
+        """Make the record whole: the folder holds these files, and those that the draft puts."""
+        self.commit.files, self.commit.whole = catalog | self.commit.files, True
 
 
 class Journal:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
         self._head: int | None = None
-        self._revisions: dict[str, int] = {}
+        self._catalog: Catalog | None = None
 
-    def revision(self, name: str) -> int:
-        """Changes whenever `catch_up` has met a commit that wrote the file. For caches."""
-        return self._revisions.get(name, 0)
+    @property
+    def catalog(self) -> Catalog:
+        """As of the last `catch_up`."""
+        if self._catalog is None:
+            self._catalog = read_catalog(self._directory, self._head or self.catch_up())
+        return self._catalog
 
     def catch_up(self) -> int:
         """Complete whatever has been claimed, and return the last commit's number."""
         if self._head is None:
             # A number is claimed only once the one before it is complete.
-            records = self._directory.names(layout.COMMITS, ".json")
-            numbers = [int(name[:-5]) for name in records if name[:-5].isdigit()]
-            self._head = max(numbers, default=1) - 1
-        while (record := self._directory.read(_record_name(self._head + 1))) is not None:
-            self._complete(self._head + 1, record)
+            self._head = max(last_commit(self._directory) - 1, 0)
+        while (record := self._directory.read(record_name(self._head + 1))) is not None:
+            if (commit := parse_record(record)) is None:
+                raise self._directory.damaged(record_name(self._head + 1))
+            self._complete(self._head + 1, commit)
             self._head += 1
+            if self._catalog is not None:
+                self._catalog = ({} if commit.whole else self._catalog) | commit.entries(self._head)
         return self._head
 
     def commit(self, prepare: Callable[[Draft], T]) -> T:
         """Apply what `prepare` drafts. It is called again if another writer got in between."""
         while True:
             draft = Draft(self._directory, self.catch_up() + 1)
-            result = prepare(draft)
+            try:
+                result = prepare(draft)
+            except Damaged:
+                if self.catch_up() < draft.number:
+                    raise
+                continue  # It read a file of a later commit.
             if not (draft.commit.moves or draft.commit.deletions):
                 if self.catch_up() < draft.number:
                     return result
                 continue
+            if draft.number % WHOLE_EVERY == 0 and not draft.commit.whole:
+                draft.declare(self.catalog)
             record = draft.commit.model_dump_json().encode()
-            claimed = self._directory.create(_record_name(draft.number), record)
+            claimed = self._directory.create(record_name(draft.number), record)
             self.catch_up()
             if claimed:
                 return result
 
-    def _complete(self, number: int, record: bytes) -> None:
-        try:
-            commit = Commit.model_validate_json(record)
-        except ValidationError as error:
-            raise self._directory.damaged(_record_name(number)) from error
+    def _complete(self, number: int, commit: Commit) -> None:
         staged = {f"{layout.STAGING}/{name}" for name in self._directory.names(layout.STAGING)}
         for source, target in commit.moves:
-            self._revisions[target] = number
             if source in staged:
                 self._directory.move_once(source, target)
                 staged.remove(source)
@@ -107,7 +127,3 @@ class Journal:
             draft = DRAFT_FILE.fullmatch(name.removeprefix(f"{layout.STAGING}/"))
             if name in deletions or (draft and int(draft[1]) <= number):
                 self._directory.delete(name)
-
-
-def _record_name(number: int) -> str:
-    return f"{layout.COMMITS}/{number:08d}.json"

@@ -1,9 +1,9 @@
 """What a results folder remembers about itself."""
 
-import hashlib
 import json
 import secrets
-from typing import Literal, Self
+from collections.abc import Set
+from typing import Self
 
 from pydantic import BaseModel, Field
 
@@ -22,12 +22,21 @@ class State(BaseModel, frozen=True):
     classes: tuple[str, ...]
     salt: str = Field(default_factory=lambda: secrets.token_hex(16))
     forgotten: frozenset[str] = frozenset()
-    """Salted digests of the patients and paths that must not come back."""
+    """Salted digests of what must not come back: see `bars.py`."""
+    paths_barred_at: float | None = None
+    """When format 1 last barred a path, in seconds since 1970."""
+    paths_of_patients: bool = False
+    """Whether format 1 barred any of its paths because a patient was forgotten."""
+    model_chosen: bool = False
+    """Whether a run of this format has named the model."""
 
     @classmethod
-    def read(cls, directory: Directory) -> Self | None:
-        if (data := directory.read(layout.STATE)) is None:
-            return None
+    def read(cls, directory: Directory, name: str = layout.STATE) -> Self | None:
+        data = directory.read(name)
+        return None if data is None else cls.parse(directory, data)
+
+    @classmethod
+    def parse(cls, directory: Directory, data: bytes) -> Self:
         try:
             if json.loads(data)["format"] > layout.FORMAT:
                 raise UsageError(
@@ -37,15 +46,12 @@ class State(BaseModel, frozen=True):
         except (ValueError, KeyError, TypeError) as error:
             raise directory.damaged(layout.STATE) from error
 
-    def save(self, draft: Draft, **changes: object) -> None:
-        state = self.model_copy(update={**changes, "commit": draft.number})
-        draft.put(layout.STATE, state.model_dump_json(indent=2).encode())
-
-    def digest(self, kind: Literal["patient", "path"], value: str) -> str:
-        return hashlib.sha256(f"{self.salt}:{kind}:{value}".encode()).hexdigest()
-
-    def has_forgotten(self, path: str, patient_id: str | None) -> bool:
-        return bool(self.forgotten) and (
-            self.digest("path", path) in self.forgotten
-            or (patient_id is not None and self.digest("patient", patient_id) in self.forgotten)
+    def save(self, draft: Draft, bars: Set[str] = frozenset(), **changes: object) -> Self:
+        """`bars` are added to those that it has. None is ever taken away."""
+        state = self.model_copy(
+            update={**changes, "commit": draft.number, "forgotten": frozenset(bars)}
         )
+        draft.commit.state = state.model_dump(mode="json")
+        state = state.model_copy(update={"forgotten": self.forgotten | bars})
+        draft.put(layout.STATE, state.model_dump_json(indent=2).encode())
+        return state

@@ -14,6 +14,14 @@ EYES = {
 NO_ID = frozenset({"", "-", "?", "n/a", "#n/a", "#ref!", "#value!", "unknown"})
 """Taken for an id, one of these would make one patient of strangers."""
 NOT_KNOWN = NO_ID | {"na", "nan", "null", "none"}
+PLACEHOLDER_ID = r"unknown|unk|anon|anonymous|anonymi[sz]ed|no.?id|not.?(known|set|available)|n.?a|none|null|0+|[-?*_. ]+"  # noqa: E501
+"""What cameras and anonymizers write into a header when they know no patient."""
+FIELD_NAMES = {
+    "macula": r"m|mac|(macula|macular|fovea|foveal)(.?cent(e?re?d|er|re))?",
+    "disc": r"d|onh|nasal|(optic.?)?(disc|disk|nerve)(.?cent(e?re?d|er|re))?",
+}
+DATE_ORDERS = {"dmy": (True, False), "mdy": (False, False), "ymd": (False, True)}
+"""dateutil's `dayfirst` and `yearfirst` for each."""
 ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 YEAR_FIRST = r"((?:19|20)\d\d)(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))"
 
@@ -24,6 +32,7 @@ class Identity(NamedTuple):
     patient_id: str | None = None
     eye: str | None = None
     taken_on: date | None = None
+    field: str | None = None
     extra: tuple[tuple[str, str | None], ...] | None = None
 
 
@@ -45,21 +54,33 @@ def parse_eye(text: str) -> str | None:
     return EYES[word]
 
 
+@lru_cache(maxsize=2**10)
+def parse_field(text: str) -> str | None:
+    """A programme's own name for a field, such as a number, stays as it is."""
+    word = text.lower()
+    known = (name for name, words in FIELD_NAMES.items() if re.fullmatch(words, word))
+    return None if word in NOT_KNOWN else next(known, word)
+
+
 @lru_cache(maxsize=2**16)
-def parse_day(text: str) -> date | None:
+def parse_day(text: str, order: str | None = None) -> date | None:
     """The day that a text names, if it names exactly one. Any time of day is dropped."""
     if text.lower() in NOT_KNOWN:
         return None
-    readings = _readings(text)
+    readings = days_named(text, order)
     if len(readings) > 1:
         choices = " or ".join(sorted(map(str, readings))[:2])
-        raise ValueError(f"the date {text!r} could be {choices}. Write it as YYYY-MM-DD.")
+        raise ValueError(
+            f"the date {text!r} could be {choices}. "
+            "Pass --date-order dmy or mdy, or write it as YYYY-MM-DD."
+        )
     if not readings:
-        raise ValueError(f"{text!r} is not a whole date. Write it as YYYY-MM-DD.")
+        how = f" in the order {order}" if order else ""
+        raise ValueError(f"{text!r} is not a whole date{how}. Write it as YYYY-MM-DD.")
     return readings.pop()
 
 
-def _readings(text: str) -> set[date]:
+def days_named(text: str, order: str | None = None) -> set[date]:
     try:
         if match := re.fullmatch(rf"{YEAR_FIRST}(?:[T ].*)?", text):
             return {date(*(int(number) for number in match.groups() if number))}
@@ -67,9 +88,14 @@ def _readings(text: str) -> set[date]:
         defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))
         if len({parser.parse(text, default=each, ignoretz=True) for each in defaults}) > 1:
             return set()
-        return {
+        days = {
             parser.parse(text, dayfirst=day, yearfirst=year, ignoretz=True).date()
-            for day, year in ((True, False), (False, False), (False, True))
+            for day, year in ([DATE_ORDERS[order]] if order else DATE_ORDERS.values())
         }
     except (ValueError, OverflowError):
         return set()
+    # To dateutil the order is only a hint.
+    numbers = re.match(r"(\d+)[-/. ](\d+)[-/. ](\d+)", text)
+    return {
+        d for d in days if not (order and numbers) or d.month == int(numbers[order.index("m") + 1])
+    }

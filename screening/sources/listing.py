@@ -2,19 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from screening.columns import image_schema
+from screening.columns import conform
 from screening.errors import UsageError
 from screening.reasons import Reason
+from screening.sources.claims import IDENTITY_SCHEMA, MANIFEST, NAME, overlay, said_by
 from screening.sources.globs import Glob
 from screening.sources.identity import Identity
 from screening.sources.manifest import MANIFEST_SUFFIXES, read_manifest
+from screening.sources.manifest_columns import Reading
 from screening.sources.name_pattern import NamePattern
 from screening.sources.skipped import is_skipped_file, is_skipped_folder
 from screening.storage import layout
@@ -29,10 +31,11 @@ SCHEMA = pa.schema(
         ("version", pa.string()),
         ("modified", pa.float64()),
         ("fault", pa.string()),
-        *(image_schema([]).field(name) for name in Identity._fields),
+        ("stamp", pa.string()),
+        *IDENTITY_SCHEMA,
     ]
 )
-"""The fields of `StoredFile`, then those of `Identity`."""
+"""The fields of `StoredFile`, then whose eye it is."""
 
 CHUNK_FILES = 50_000
 """A million files are held as Arrow, and never all at once as Python objects."""
@@ -48,6 +51,8 @@ class Listing:
     """Files whose names do not fit the name pattern."""
     unlisted: list[str] = field(default_factory=list)
     """Folders that storage would not list."""
+    manifest_modified: float | None = None
+    """Seconds since 1970. None unless the source is a manifest."""
 
 
 def list_source(
@@ -55,10 +60,15 @@ def list_source(
     *,
     keep: Sequence[str] = (),
     name_pattern: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    date_order: str | None = None,
     allow_empty: bool = False,
 ) -> Listing:
-    lister = _Lister(locate(source), NamePattern(name_pattern) if name_pattern else None)
-    listing = lister.list(list(dict.fromkeys(keep)))
+    pattern = NamePattern(name_pattern) if name_pattern else None
+    reading = Reading(
+        list(dict.fromkeys(keep)), headers or {}, date_order, pattern.fields if pattern else ()
+    )
+    listing = _Lister(locate(source), pattern).list(reading)
     faults = listing.files["fault"]
     if pc.all(pc.is_in(faults, pa.array([Reason.MISSING.value])), min_count=0).as_py():
         if listing.unlisted:
@@ -86,11 +96,10 @@ class _Lister:
         self._skipped_in: Counter[str] = Counter()
         self._given: dict[str, Identity] = {}
 
-    def list(self, keep: Sequence[str]) -> Listing:
-        rows = ((*file, *self._identity(file.path)) for file in self._files(keep))
-        chunks = [SCHEMA.empty_table()]
-        while chunk := list(islice(rows, CHUNK_FILES)):
-            chunks.append(pa.table(list(zip(*chunk, strict=True)), schema=SCHEMA))
+    def list(self, reading: Reading) -> Listing:
+        found, chunks = self._files(reading), [SCHEMA.empty_table()]
+        while chunk := list(islice(found, CHUNK_FILES)):
+            chunks.append(self._identified(chunk))
         files = pa.concat_tables(chunks)
         ours = tuple(self._ours)
         for prefix in ours:
@@ -101,30 +110,30 @@ class _Lister:
         )
         return self._listing
 
-    def _files(self, keep: Sequence[str]) -> Iterator[StoredFile]:
+    def _files(self, reading: Reading) -> Iterator[StoredFile]:
         source = self._listing.source
         (file,) = self._stores.of(source).find([source])
         if file.fault in STORAGE_FAILURES:
             raise StorageError(f"Cannot reach {source}. Check its permissions and its share.")
         is_file = file.fault is not Reason.MISSING
         if source.lower().endswith(MANIFEST_SUFFIXES) and not Glob.parse(name_of(source)):
-            return self._manifest(source, keep)
-        if keep:
-            raise UsageError("--keep names columns of a manifest, but the source is not one.")
+            self._listing.manifest_modified = file.modified
+            return self._manifest(source, reading)
+        if reading.keep or reading.headers:
+            option = "--keep" if reading.keep else "--column"
+            raise UsageError(f"{option} names columns of a manifest, but the source is not one.")
         if is_file and is_skipped_file(source):
             raise UsageError(f"{source} is neither a photograph nor a CSV or Parquet manifest.")
         return iter([file]) if is_file else self._folder_or_glob(source)
 
-    def _manifest(self, source: str, keep: Sequence[str]) -> Iterator[StoredFile]:
+    def _manifest(self, source: str, reading: Reading) -> Iterator[StoredFile]:
         try:
-            self._given = read_manifest(source, self._stores.read(source), keep)
+            self._given = read_manifest(source, self._stores.read(source), reading)
         except StorageError as error:
             if error.reason is Reason.MISSING:
                 raise UsageError(f"There is no manifest {source}. Check the path.") from None
             raise
-        for _, group in groupby(sorted(self._given), is_s3):
-            paths = list(group)
-            yield from self._stores.of(paths[0]).find(paths)
+        return self._stores.find(self._given)
 
     def _folder_or_glob(self, source: str) -> Iterator[StoredFile]:
         # A folder may have brackets in its name, so what exists is taken literally.
@@ -164,14 +173,26 @@ class _Lister:
                 else:
                     yield file
 
-    def _identity(self, path: str) -> Identity:
-        given = self._given.pop(path, _NOBODY)
-        if self._pattern is None:
-            return given
-        if (named := self._pattern.identify(path)) is None:
-            self._listing.unmatched += 1
-            return given
-        return Identity._make(first or second for first, second in zip(given, named, strict=True))
+    def _identified(self, files: Sequence[StoredFile]) -> pa.Table:
+        rows = _table(files, StoredFile._fields)
+        if self._given:
+            given = [self._given.pop(file.path) for file in files]
+            rows = overlay(rows, said_by(_table(given, Identity._fields), MANIFEST))
+        if pattern := self._pattern:
+            named = [pattern.identify(file.path) for file in files]
+            self._listing.unmatched += named.count(None)
+            claims = [
+                (*identity, None)
+                if identity
+                else (*Identity(), pattern.possible_patients(file.path))
+                for file, identity in zip(files, named, strict=True)
+            ]
+            rows = overlay(
+                rows, said_by(_table(claims, (*Identity._fields, "possible_patients")), NAME)
+            )
+        return rows
 
 
-_NOBODY = Identity()
+def _table(rows: Sequence[tuple[object, ...]], names: Sequence[str]) -> pa.Table:
+    schema = pa.schema(map(SCHEMA.field, names))
+    return conform(pa.table(list(zip(*rows, strict=True)), schema=schema), SCHEMA)

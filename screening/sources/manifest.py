@@ -3,14 +3,17 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from itertools import chain, islice
 
 import pyarrow as pa
 
 from screening.errors import UsageError
-from screening.sheets import Rows, plain, read_sheet
-from screening.sources.identity import Identity, parse_day, parse_eye, parse_patient
+from screening.sheets import Rows, read_sheet
+from screening.sources.identity import Identity, parse_day, parse_eye, parse_field, parse_patient
+from screening.sources.manifest_columns import Reading, find_columns
 from screening.storage.locations import (
     ESCAPE,
     S3_SCHEME,
@@ -24,24 +27,33 @@ from screening.storage.locations import (
 from screening.storage.parquet import parse_parquet
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".parquet")
-KNOWN_COLUMNS = ("path", "patient_id", "eye", "taken_on")
+SAMPLE_ROWS = 50
+"""Enough to tell what a column holds."""
 
 
-def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[str, Identity]:
+def read_manifest(location: str, data: bytes, reading: Reading) -> dict[str, Identity]:
     """The identity of each listed file, by its location."""
-    # Either reader gives the known columns, then the kept ones.
-    read = _parquet_rows if location.lower().endswith(".parquet") else _csv_rows
+    if location.lower().endswith(".parquet"):
+        header, rows = _read_parquet(location, data)
+    else:
+        header, rows = read_sheet(location, data, reading.names_of("path"))
+    first = list(islice(rows, SAMPLE_ROWS))
+    places = find_columns(location, header, [cells for _, cells in first], reading)
     resolve = _resolver(parent(location))
     listed: dict[str, Identity] = {}
-    for place, (path, patient_id, eye, taken_on, *kept) in read(location, data, keep):
+    for place, cells in chain(first, rows):
+        path, patient, eye, day, field, *kept = ("" if at is None else cells[at] for at in places)
         try:
             if not path:
                 raise ValueError("the path is empty. Fill it in, or delete the row.")
             resolved = resolve(path)
-            "".join([resolved, patient_id, *kept]).encode()
-            extra = tuple(zip(keep, [cell or None for cell in kept], strict=True)) or None
+            "".join([resolved, patient, field, *kept]).encode()
             identity = Identity(
-                parse_patient(patient_id), parse_eye(eye), parse_day(taken_on), extra
+                parse_patient(patient),
+                parse_eye(eye),
+                parse_day(day, reading.date_order),
+                parse_field(field),
+                tuple(zip(reading.keep, [cell or None for cell in kept], strict=True)) or None,
             )
             if listed.setdefault(resolved, identity) != identity:
                 raise ValueError(f"{path!r} is listed above with other values. Keep one row.")
@@ -52,35 +64,28 @@ def read_manifest(location: str, data: bytes, keep: Sequence[str] = ()) -> dict[
     return listed
 
 
-def _csv_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
-    header, rows = read_sheet(location, data, ["path"])
-    positions = _positions(location, header, keep)
-    return ((place, ["" if at is None else row[at] for at in positions]) for place, row in rows)
-
-
-def _parquet_rows(location: str, data: bytes, keep: Sequence[str]) -> Rows:
+def _read_parquet(location: str, data: bytes) -> tuple[list[str], Rows]:
+    """Columns that hold no text, such as lists and pictures, are left out."""
     try:
         table = parse_parquet(data)
-        columns = [
-            pa.nulls(len(table), pa.string()) if at is None else table[at].cast(pa.string())
-            for at in _positions(location, table.column_names, keep)
-        ]
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{location} cannot be read as a manifest: {error}") from None
-    for number, cells in enumerate(zip(*(c.to_pylist() for c in columns), strict=True), 1):
-        if any(cells):
-            yield f"row {number}", [(cell or "").strip() for cell in cells]
-
-
-def _positions(location: str, header: Sequence[str], keep: Sequence[str]) -> list[int | None]:
-    names = [plain(name) for name in header]
-    for name in ("path", *keep):
-        if plain(name) not in names:
-            raise UsageError(f"{location} has no column {name!r}. It has: {', '.join(header)}.")
-    wanted = [plain(name) for name in (*KNOWN_COLUMNS, *keep)]
-    if twice := [name for name in wanted if names.count(name) > 1]:
-        raise UsageError(f"{location} has two columns {twice[0]!r}. Rename one.")
-    return [names.index(name) if name in names else None for name in wanted]
+    header, columns = [], []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        with suppress(pa.ArrowException):
+            columns.append(column.cast(pa.string()))
+            header.append(name)
+    batches = pa.table(columns, header).to_batches(10_000)
+    rows = (
+        row
+        for batch in batches
+        for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
+    )
+    return header, (
+        (f"row {number}", [(cell or "").strip() for cell in cells])
+        for number, cells in enumerate(rows, 1)
+        if any(cells)
+    )
 
 
 def _resolver(folder: str) -> Callable[[str], str]:

@@ -3,7 +3,7 @@
 import re
 
 from screening.errors import UsageError
-from screening.sources.identity import EYES, YEAR_FIRST, Identity, parse_day, parse_eye
+from screening.sources.identity import EYES, NO_ID, YEAR_FIRST, Identity, parse_day, parse_eye
 
 FIELDS = {
     "patient_id": r"[^/]+?",
@@ -11,6 +11,13 @@ FIELDS = {
     "taken_on": YEAR_FIRST,
 }
 EXTENSION = r"(?:\.[a-z][a-z0-9]{1,4})?"
+COPY_MARKS = re.compile(
+    r"(?<=/)copy (?:\(\d+\) )?of (?=[^/]*$)"
+    rf"|(?: ?\(\d{{1,3}}\)|[ _-]+\(?copy\)?(?: \d+)?)+(?={EXTENSION}$)",
+    re.IGNORECASE,
+)
+"""What file managers add to a name that is taken."""
+WORD_ENDS = re.compile(r"(?<=[^\W_])(?![^\W_])|(?<=\d)(?=[^\W\d_])")
 
 
 class NamePattern:
@@ -23,13 +30,17 @@ class NamePattern:
                 f"The name pattern {pattern!r} must use {{patient_id}}, {{eye}} or {{taken_on}}, "
                 "each at most once, as in '{patient_id}_{eye}'."
             )
-        pieces = "".join(map(_translate, re.split(r"(\{.*?\}|\*)", pattern)))
-        self._expression = re.compile(pieces + EXTENSION, re.IGNORECASE)
+        self.fields = fields
+        self._expression = _compile(pattern, EXTENSION)
         self._depth = pattern.count("/") + 1
+        before, _, after = pattern.partition("{patient_id}")
+        self._before_id = _compile(before.rpartition("/")[2])
+        self._id_depth = after.count("/") + 1
 
     def identify(self, path: str) -> Identity | None:
         """None if the name does not fit."""
-        match = self._expression.fullmatch("/".join(path.split("/")[-self._depth :]))
+        steps = COPY_MARKS.sub("", path).split("/")
+        match = self._expression.fullmatch("/".join(steps[-self._depth :]))
         if match is None:
             return None
         found = match.groupdict()
@@ -37,7 +48,31 @@ class NamePattern:
             day = parse_day(found.get("taken_on", ""))
         except ValueError:
             return None
-        return Identity(found.get("patient_id"), parse_eye(found.get("eye", "")), day)
+        patient = found.get("patient_id", "").strip()
+        eye = parse_eye(found.get("eye", ""))
+        return Identity(None if patient.lower() in NO_ID else patient, eye, day)
+
+    def possible_patients(self, path: str) -> list[str] | None:
+        """For a name that does not fit: each id that may stand where the pattern has one."""
+        if "patient_id" not in self.fields:
+            return None
+        steps = re.sub(f"{EXTENSION}$", "", COPY_MARKS.sub("", path), flags=re.I).split("/")
+        # Where the id is a folder's name, the file may lie a step deeper or higher than it should.
+        steps = steps[-self._id_depth - 1 : -1] if self._id_depth > 1 else steps[-1:]
+        ids = []
+        for step in steps:
+            before = self._before_id.match(step)
+            starts = (
+                [before.end()] if before else [m.start() for m in re.finditer(r"[^\W_]+", step)]
+            )
+            ends = [end.start() for end in WORD_ENDS.finditer(step)]
+            ids += [step[start:end] for start in starts for end in ends if end > start]
+        return list(dict.fromkeys(ids)) or None
+
+
+def _compile(pattern: str, ending: str = "") -> re.Pattern[str]:
+    pieces = "".join(map(_translate, re.split(r"(\{.*?\}|\*)", pattern)))
+    return re.compile(pieces + ending, re.IGNORECASE)
 
 
 def _translate(piece: str) -> str:

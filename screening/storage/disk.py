@@ -51,9 +51,11 @@ class Disk:
             return sorted(escape(e.name) for e in os.scandir(unescape(folder)) if e.is_file())
         return []
 
-    def read(self, path: str) -> bytes:
-        with _reporting("read", path):
-            return Path(unescape(path)).read_bytes()
+    def read(self, path: str, most: int | None = None) -> bytes:
+        with _reporting("read", path), open(unescape(path), "rb", opener=_open_at_once) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise OSError("it is a pipe or a device")
+            return file.read(most)
 
     def write(self, path: str, data: bytes, scratch: str) -> None:
         _place(path, data, scratch, os.replace)
@@ -88,7 +90,13 @@ def _file_at(native: str) -> StoredFile | None:
         return StoredFile(escape(native), fault=_reason(error))
     if not stat.S_ISREG(status.st_mode):
         return None
-    return StoredFile(escape(native), status.st_size, str(status.st_mtime_ns), status.st_mtime)
+    version, stamp = str(status.st_mtime_ns), f"{status.st_ctime_ns}:{status.st_ino}"
+    return StoredFile(escape(native), status.st_size, version, status.st_mtime, None, stamp)
+
+
+def _open_at_once(native: str, flags: int) -> int:
+    """Opening a pipe would wait for its writer."""
+    return os.open(native, flags | os.O_NONBLOCK)
 
 
 def _place(path: str, data: bytes, scratch: str, put: Callable[[Path, Path], None]) -> None:

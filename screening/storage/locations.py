@@ -51,6 +51,13 @@ def locate(given: str | os.PathLike[str]) -> str:
     return escape(os.path.join(os.path.realpath(folder), name))
 
 
+def spellings(given: str | os.PathLike[str]) -> list[str]:
+    """As a run would spell it now, then as one may have before a link was made or removed."""
+    located, text = locate(given), os.fspath(given)
+    earlier = [] if is_s3(located) else [escape(os.path.abspath(text)), escape(unescape(text))]
+    return list(dict.fromkeys([located, *earlier]))
+
+
 def join(folder: str, name: str) -> str:
     return f"{folder.removesuffix('/')}/{name}"
 

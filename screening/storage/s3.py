@@ -73,10 +73,10 @@ class S3:
         names = (file.path.removeprefix(prefix) for file in self._list(prefix, Delimiter="/"))
         return sorted(filter(None, names))
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, most: int | None = None) -> bytes:
         loop = self._fs.loop
         try:
-            return self._patiently("read", path, lambda: bytes(sync(loop, self._get, path)))
+            return self._patiently("read", path, lambda: bytes(sync(loop, self._get, path, most)))
         except StorageError as error:
             # Where listing is granted by prefix, AWS answers 403 for a key that is not there.
             if error.reason is Reason.NO_PERMISSION and self._is_listed_as_missing(path):
@@ -107,10 +107,11 @@ class S3:
     def delete(self, path: str) -> None:
         self._call("delete", "delete_object", path)
 
-    async def _get(self, path: str) -> bytes:
+    async def _get(self, path: str, most: int | None) -> bytes:
         """`cat_file` would take the `?versionId=` in a downloaded file's name for a version."""
         bucket, key = _split(path)
-        answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key)
+        span = {} if most is None else {"Range": f"bytes=0-{most - 1}"}
+        answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key, **span)
         with closing(answer["Body"]) as body:
             return bytes(await body.read())
 

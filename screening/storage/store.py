@@ -9,6 +9,9 @@ from screening.reasons import Reason
 FETCH_FAILURES = (Reason.MISSING, Reason.NO_PERMISSION, Reason.UNREACHABLE, Reason.ARCHIVED)
 """These say nothing about a file's content. They are tried again, and replace no verdict."""
 
+NO_VERDICT = (*FETCH_FAILURES, Reason.CRASHED, Reason.LOST)
+"""A row with one of these stands in for a verdict, and each run tries its file again."""
+
 STORAGE_FAILURES = (Reason.NO_PERMISSION, Reason.UNREACHABLE)
 """The fetch failures that someone has to fix, so the run exits with 1."""
 
@@ -28,6 +31,8 @@ class StoredFile(NamedTuple):
     """Seconds since 1970."""
     fault: Reason | None = None
     """Why it cannot be fetched, where the listing already shows that."""
+    stamp: str | None = None
+    """On a disk: the change time in nanoseconds and the inode, with a colon between."""
 
 
 class Store(Protocol):
@@ -45,7 +50,8 @@ class Store(Protocol):
     def names(self, folder: str) -> list[str]:
         """The sorted names of the files directly in a folder, if there is such a folder."""
 
-    def read(self, path: str) -> bytes: ...
+    def read(self, path: str, most: int | None = None) -> bytes:
+        """The whole file, or its first `most` bytes."""
 
     def write(self, path: str, data: bytes, scratch: str) -> None: ...
 

@@ -175,7 +175,9 @@ class ClassifierTask(Task):
         serious = np.array([image.serious for image in self.validation], np.float64)
         cameras = np.array([image.camera for image in self.validation])
         with np.errstate(invalid="ignore"):
-            each = {str(c): roc_area(sick, referral, 1.0 * (cameras == c)) for c in np.unique(cameras)}
+            each = {
+                str(c): roc_area(sick, referral, 1.0 * (cameras == c)) for c in np.unique(cameras)
+            }
             other = roc_area(serious, scores["other"], np.ones(len(rows)))
         return {"referral AUROC": float(np.nanmean([*each.values()])), **each, "other": other}
 

@@ -28,10 +28,14 @@ class Candidates:
     real: NDArray[np.bool_]
 
 
-def find_candidates(examined: Examined, name: str, index: int) -> Candidates:
+def find_candidates(examined: Examined, name: str, classes: Sequence[str]) -> Candidates:
     """On an image that has masks, or on a healthy eye."""
     assert examined.prediction is not None and examined.prepared.frame is not None
-    found = find_components(examined.prediction.logits[index, None], 0, 0.0)
+    logits, doubts = (
+        examined.prediction.logits[classes.index(name), None],
+        examined.prediction.doubts_of([name]),
+    )
+    found = find_components(logits, 0, 0.0, doubts=doubts)
     real = np.zeros(len(found.ids), bool)
     if name in (examined.image.masks or {}):
         frame, geometry = examined.prepared.frame, examined.prepared.frame.geometry

@@ -1,4 +1,4 @@
-"""Whole retinas at half a frame's size, kept on a disk so that a training need not fit in memory."""
+"""Whole retinas at half a frame's size, kept on a disk so that they need not fit in memory."""
 
 import hashlib
 import random

@@ -31,7 +31,7 @@ class Teacher:
         (found,) = self._predictor.predict([frame])
         logits = torch.tensor(found.logits[self._indices])
         highest = functional.max_pool2d(logits, TEACHER_STRIDE // MAP_STRIDE)
-        anatomy = Anatomy() if found.landmarks is None else find_anatomy(found.landmarks)
+        anatomy = find_anatomy(found.landmarks)
         return highest.permute(1, 2, 0).half().numpy(), places_of(anatomy)
 
 

@@ -52,7 +52,7 @@ def test_every_file_gets_a_row_and_later_runs_do_only_what_changed(tmp_path):
 
     first.write_bytes(photograph("retaken"))
     deleted.unlink()
-    (source / "uploading.jpg").write_bytes(photograph())
+    (source / "uploading.jpg").write_bytes(photograph("whole"))
     run = screen_archive(f"{source}/../in/", output)
     after = by_name(output)
     changed = {name for name in before if after[name] != before[name]}
@@ -91,7 +91,7 @@ def test_a_manifest_gives_corrects_and_never_erases_identity(tmp_path):
     run = screen_archive(manifest, output, keep=["site"])
     assert (run.counts.corrected, run.counts.screened) == (1, 0)
     (source / "late.jpg").write_bytes(photograph())
-    (source / "000.jpg").write_bytes(photograph("again"))
+    (source / "000.jpg").touch()
     screen_archive(source, output)
     rows = by_name(output)
     identity = [rows["000.jpg"][name] for name in ("patient_id", "eye", "taken_on", "extra")]
@@ -99,10 +99,8 @@ def test_a_manifest_gives_corrects_and_never_erases_identity(tmp_path):
     assert (rows["late.jpg"]["status"], rows["late.jpg"]["patient_id"]) == ("ok", "7")
 
     forget(output, patient="0043")
-    manifest.write_text(f"{header}in/001.jpg,0043,,,,\n")
-    screen_archive(manifest, output)
     run = screen_archive(source, output)
-    assert (run.counts.forgotten, list(by_name(output))) == (2, ["late.jpg"])
+    assert (run.counts.forgotten, sorted(by_name(output))) == (1, ["001.jpg", "late.jpg"])
 
 
 def test_a_night_with_nothing_new_imports_neither_ray_nor_torch(tmp_path):

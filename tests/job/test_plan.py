@@ -5,18 +5,25 @@ import pytest
 
 from screening.job.plan import make_plan
 from screening.job.tasks import BATCH_BYTES, batches
+from screening.results.bars import Bars
+from screening.results.editor import with_part
 from screening.results.runs import Settings
-from screening.results.writer import empty_index
+from screening.results.state import State
+from screening.results.tables import WAITING_SCHEMA, table_schema
+from screening.sources.claims import MANIFEST, said_by
 from screening.sources.listing import SCHEMA, Listing
+from screening.storage.layout import INDEX
 
 FILE = {"path": "a", "size": 1, "version": "v1", "modified": 0}
-ROW = {"path": "a", "file_size": 1, "file_version": "v1", "model": "now", "part": "p"}
+ROW = {"path": "a", "file_size": 1, "file_version": "v1", "model": "now"}
 
 
 def plan(files, rows, **settings):
-    listing = Listing("source", pa.Table.from_pylist([FILE | each for each in files], SCHEMA))
-    index = pa.Table.from_pylist([ROW | each for each in rows], empty_index().schema)
-    return make_plan(listing, index, None, "now", Settings(**settings))
+    listed = said_by(pa.Table.from_pylist([FILE | each for each in files], SCHEMA), MANIFEST)
+    index = pa.Table.from_pylist([ROW | each for each in rows], table_schema(INDEX, ()))
+    done, bars = with_part(said_by(index, MANIFEST), "p"), Bars(State(model="now", classes=()))
+    waiting = WAITING_SCHEMA.empty_table()
+    return make_plan(Listing("source", listed), done, waiting, bars, "now", Settings(**settings))
 
 
 @pytest.mark.parametrize(
@@ -34,8 +41,8 @@ def plan(files, rows, **settings):
         ({"fault": "no_permission", "size": None, "version": None}, {}, False, "changed"),
         ({}, {"model": "earlier"}, False, None),
         ({}, {"model": "earlier"}, True, "rescreen"),
-        ({}, {"reason": "crashed"}, False, None),
-        ({}, {"reason": "crashed"}, True, "rescreen"),
+        ({}, {"reason": "crashed"}, False, "rescreen"),
+        ({}, {"reason": "lost"}, False, "rescreen"),
     ],
 )
 def test_what_a_file_with_a_row_needs(file, row, rescreen, cause):
@@ -70,13 +77,7 @@ def test_the_newest_go_first_then_retries_then_rescreens():
 )
 def test_only_a_different_identity_is_a_correction(given, corrected):
     made = plan([given], [{"patient_id": "1", "extra": {"site": "north"}}])
-    assert (len(made.corrections), len(made.tasks)) == (corrected, 0)
-
-
-def test_a_rescreen_keeps_the_identity_of_its_row():
-    made = plan([{"eye": "left"}], [{"patient_id": "1", "model": "earlier"}], rescreen=True)
-    (task,) = next(batches(made.tasks))
-    assert (task.patient_id, task.eye) == ("1", "left")
+    assert (len(made.restated), len(made.tasks)) == (corrected, 0)
 
 
 def test_huge_files_travel_in_small_batches():

@@ -3,8 +3,8 @@
 from datetime import UTC, date, datetime
 
 from screening.network.model import load_model
-from screening.results.folder import directory_at, save_run
-from screening.results.runs import Counts, Run
+from screening.results.folder import directory_at
+from screening.results.runs import Counts, Run, save_run
 from screening.results.staged import staged_rows
 from screening.results.writer import Writer
 
@@ -36,10 +36,10 @@ def store_run(output, images, night=1, model=None):
     )
     writer.adopt(model)
     seen = {row["path"]: row["screened_at"] for row in writer.index().to_pylist()}
-    shared = {"model": model.label, "run_id": run.run_id, "screened_at": started, "sha256": "0"}
+    shared = {"model": model.label, "run_id": run.run_id, "screened_at": started}
     shared |= {f"{name}_{part}": 0 for name in model.classes for part in ("count", "score")}
     rows = [{"path": f"/gone/{night}-{n}.jpg"} | shared | row for n, row in enumerate(images)]
-    rows = [row | {"replaces": seen.get(row["path"])} for row in rows]
+    rows = [{"sha256": row["path"]} | row | {"replaces": seen.get(row["path"])} for row in rows]
     writer.stage(staged_rows(model.classes, rows, [None] * len(rows)))
     writer.publish()
     save_run(writer.directory, run)

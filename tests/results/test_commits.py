@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from screening.errors import UsageError
 from screening.reasons import Reason
 from screening.results import writer as writing
+from screening.results.bars import Bars
 from screening.results.folder import ResultsFolder, directory_at
 from screening.results.forget import erase
 from screening.results.writer import Writer
@@ -124,21 +125,28 @@ def test_any_history_of_killed_runs_ends_as_if_each_was_done_or_never_begun(hist
                     done |= {p: (run, before.get(p, (0, None))[1]) for p in paths - forgotten}
                     publish(doomed, paths, run_id=run, lesions=number)
                 elif deed == "fail":
-                    done = dict.fromkeys(paths - forgotten, (run, None)) | before
+                    paths -= forgotten
+                    done = dict.fromkeys(paths, (run, None)) | before
                     publish(doomed, paths, run_id=run, reason=Reason.UNREACHABLE)
                 elif deed == "correct":
                     done |= {p: (before[p][0], run) for p in paths & set(before)}
-                    given = [{"path": path, "patient_id": run} for path in paths]
-                    doomed.correct(pa.Table.from_pylist(given, SCHEMA))
+                    said = {"patient_id": run, "said_by": {"patient_id": "manifest"}}
+                    given = [
+                        {"path": path, "sha256": row["sha256"]} | said
+                        for path, row in rows_of(folder).items()
+                        if path in paths
+                    ]
+                    schema = SCHEMA.append(pa.field("sha256", pa.string()))
+                    doomed.restate(pa.Table.from_pylist(given, schema))
                 else:
                     done = {path: row for path, row in before.items() if path not in paths}
                     erase(doomed, None, paths)
             rows_of(folder, settled=False)
 
-            state = new_writer(folder).state()
+            bars = Bars(new_writer(folder).now().state)
             now = {p: (row["run_id"], row["patient_id"]) for p, row in rows_of(folder).items()}
             assert now in ([before, done] if happened else [done])
-            before, forgotten = now, {p for p in "abcde" if state.has_forgotten(p, None)}
+            before, forgotten = now, {p for p in "abcde" if bars.has("content", f"content of {p}")}
 
 
 def test_two_runs_that_screened_the_same_file_leave_one_row(tmp_path):

@@ -1,23 +1,12 @@
-import io
 from datetime import UTC, datetime
 
-import pyarrow.parquet as pq
 import pytest
 
 from screening.errors import UsageError
-from screening.results.folder import ResultsFolder, save_run
+from screening.results.folder import ResultsFolder
 from screening.results.forget import forget
-from screening.results.runs import Run
-from tests.archives import made_up, new_writer, publish, rows_of
-
-
-def everything_in(writer):
-    """Every name and every file's content, with Parquet unpacked."""
-    store = writer.directory.store
-    for file in store.walk(writer.directory.location, lambda _: True):
-        data = store.read(file.path)
-        is_table = data.startswith(b"PAR1")
-        yield file.path + str(pq.read_table(io.BytesIO(data)).to_pylist() if is_table else data)
+from screening.results.runs import Run, save_run
+from tests.archives import everything_in, made_up, new_writer, publish, rows_of
 
 
 def test_no_trace_of_a_patient_stays_and_none_comes_back(output):
@@ -36,7 +25,7 @@ def test_no_trace_of_a_patient_stays_and_none_comes_back(output):
     publish(writer, ["/in/P-77/1.jpg"])
     publish(writer, ["/in/P-77/new.jpg"], patient_id="P-77")
     assert list(rows_of(output)) == ["/in/other.jpg"]
-    assert not [text for text in everything_in(writer) if "P-77" in text]
+    assert not [text for text in everything_in(output) if "P-77" in text]
     assert forget(output, patient="P-77").images == 0
 
 

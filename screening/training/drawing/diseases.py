@@ -174,7 +174,9 @@ def _scars(easel: Easel) -> Plane:
         size, inner, heading = random.uniform(3, 8), random.uniform(0.28, 0.4), random.normal(0, 9)
         for angle in heading + random.uniform(0, random.uniform(2, 7), random.integers(40, 200)):
             at = len(plane) * (0.5 + random.uniform(inner, 0.55) * _towards(angle))
-            cv2.circle(plane, at.astype(int).tolist(), round(size * random.uniform(0.7, 1.2)), 1, -1)
+            cv2.circle(
+                plane, at.astype(int).tolist(), round(size * random.uniform(0.7, 1.2)), 1, -1
+            )
         plane = (_blurred(plane, 1.5) * (1 + 0.3 * easel.noise())).clip(0, 1)
     easel.paint(plane * random.uniform(0.35, 0.9), (1.2, 0.95, 0.6), 1 + 0.08 * easel.noise())
     speckle = _blurred(random.standard_normal(plane.shape, np.float32), 3) * 7
@@ -199,7 +201,9 @@ def _pigment(easel: Easel) -> Plane:
 def _macular_lesion(easel: Easel) -> Plane:
     """A hole with its cuff, a blister of fluid, or a yolk."""
     random, draw = easel.random, easel.random.random()
-    radius = easel.diameter * (random.uniform(0.14, 0.3) if draw < 0.4 else random.uniform(0.4, 1.3))
+    radius = easel.diameter * (
+        random.uniform(0.14, 0.3) if draw < 0.4 else random.uniform(0.4, 1.3)
+    )
     inner = easel.blob(easel.fovea, radius, 0.12, 0.04)
     cuff = easel.blob(easel.fovea, radius + 9, 0.4, 0.04)
     if draw < 0.75:
