@@ -16,6 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from screening.columns import with_columns
+from screening.findings.decision import weighed_features
 from screening.network.model import Model, load_model
 from screening.query.answers import query_results
 from screening.results.folder import directory_at
@@ -24,7 +26,7 @@ from screening.results.staged import staged_schema
 from screening.results.writer import Writer
 
 PAGE = Path(__file__).parents[1] / "docs/queries.md"
-LESIONS_PER_IMAGE = 30
+LESIONS_PER_IMAGE, OUTLINE_POINTS = 30, 7
 RESCREENED_SHARE = 0.05
 BATCH = 5_000
 FIRST_NIGHT = datetime(2025, 1, 1, tzinfo=UTC)
@@ -38,6 +40,28 @@ def examples() -> tuple[dict[str, str], dict[str, str]]:
     return dict(sql), {library: code for code, library in python}
 
 
+def noise(
+    field: pa.Field, length: int, random: np.random.Generator, mask: np.ndarray | None = None
+) -> pa.Array:
+    """A column of about the size that real values have."""
+    if field.name == "outline":
+        values = random.integers(0, 16000, 2 * OUTLINE_POINTS * length).astype(np.float32) / 4
+        points = pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 2, np.int32), values)
+        return pa.ListArray.from_arrays(
+            np.arange(length + 1, dtype=np.int32) * OUTLINE_POINTS, points
+        )
+    if field.name == "features":
+        names = pa.array(weighed_features(load_model().settings.decision))
+        keys = names.take(np.tile(np.arange(len(names)), length))
+        offsets = np.arange(length + 1, dtype=np.int32) * len(names)
+        return pa.MapArray.from_arrays(offsets, keys, random.random(len(keys), np.float32))
+    if pa.types.is_floating(field.type):
+        return pa.array(random.random(length, np.float32), field.type, mask=mask)
+    if pa.types.is_integer(field.type):
+        return pa.array(random.integers(0, 4000, length), mask=mask).cast(field.type)
+    return pa.nulls(length, field.type)
+
+
 def made_up_rows(numbers: np.ndarray, images: int, model: Model, run: Run) -> pa.Table:
     """Each patient has two visits of two eyes. Scores are random, so they do not compress."""
     random, count = np.random.default_rng([numbers[0], run.started_at.toordinal()]), len(numbers)
@@ -48,16 +72,9 @@ def made_up_rows(numbers: np.ndarray, images: int, model: Model, run: Run) -> pa
     weights = grade * judged
     lesions = random.multinomial(count * LESIONS_PER_IMAGE, weights / weights.sum())
 
-    def noise(field: pa.Field, length: int, mask: np.ndarray | None = None) -> pa.Array:
-        if pa.types.is_floating(field.type):
-            return pa.array(random.random(length, np.float32), field.type, mask=mask)
-        if pa.types.is_integer(field.type):
-            return pa.array(random.integers(0, 4000, length), mask=mask).cast(field.type)
-        return pa.nulls(length, field.type)
-
     total = lesions.sum()
     classes = pc.take(pa.array(model.classes), random.integers(0, len(model.classes), total))
-    found = [classes if f.name == "lesion_class" else noise(f, total) for f in lesion_type]
+    found = [classes if f.name == "lesion_class" else noise(f, total, random) for f in lesion_type]
     patients = [f"{number % (images // 2) // 2:08d}" for number in numbers]
     known = {
         "path": [f"/archive/clinic-{n // 4 % 40:02d}/fundus/{n:09d}.jpg" for n in numbers],
@@ -72,13 +89,17 @@ def made_up_rows(numbers: np.ndarray, images: int, model: Model, run: Run) -> pa
         "extra": [[("cohort", f"clinic-{int(patient) % 40}")] for patient in patients],
         "sha256": [np.random.PCG64(n).random_raw(4).tobytes().hex() for n in numbers],
         "model": [model.label] * count,
+        "grading": [model.grading] * count,
+        "field": np.where(judged, "macula", None),
         "run_id": [run.run_id] * count,
         "screened_at": [run.started_at] * count,
         "lesions": pa.ListArray.from_arrays(
             np.append(0, lesions.cumsum()), pa.StructArray.from_arrays(found, fields=lesion_type)
         ),
     }
-    columns = [known[f.name] if f.name in known else noise(f, count, ~judged) for f in schema]
+    columns = [
+        known[f.name] if f.name in known else noise(f, count, random, ~judged) for f in schema
+    ]
     return pa.table(columns, schema)
 
 
@@ -103,7 +124,7 @@ def write_results(output: Path, images: int, nights: int) -> None:
             if night == nights:
                 index = writer.index()
                 seen = index["screened_at"].take(pc.index_in(rows["path"], index["path"]))
-                rows = rows.drop_columns("replaces").append_column("replaces", seen)
+                rows = with_columns(rows, replaces=seen)
             writer.stage(rows)
         writer.publish()
         save_run(writer.directory, run)

@@ -1,6 +1,6 @@
 """How planning and querying grow with the archive.
 
-    python benchmarks/scale.py 100000 1000000
+    python -m benchmarks.scale 100000 1000000
 
 The files are empty and the rows made up, but they are published by the job's own writer. A tenth
 of the images arrive over a year of nights, and the rest in one backfill. The S3 figure lists the
@@ -9,6 +9,7 @@ same archive from a stand-in on loopback that answers at once, so it leaves out 
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,18 +19,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from benchmarks.queries import noise
 from screening.network.model import Model, load_model
 from screening.results.folder import directory_at
+from screening.results.journal import STAMP
 from screening.results.staged import staged_schema
 from screening.results.writer import PART_IMAGES, Writer
+from screening.storage import layout
+from screening.storage.disk import Disk
 
 NEW_FILES, NIGHTS, LESIONS_EACH, FOLDER_FILES, PAGE_KEYS = 1000, 365, 30, 1000, 1000
 VERSION = 1_700_000_000 * 10**9
@@ -48,10 +54,14 @@ def make_files(archive: Path, count: int) -> None:
     for start in range(0, count, FOLDER_FILES):
         first = archive / name(start)
         first.parent.mkdir(parents=True)
-        first.touch()
+        first.write_bytes(bytes(start + FOLDER_FILES >= count))  # The new files have another size.
         os.utime(first, ns=(VERSION, VERSION))
         for number in range(start + 1, min(start + FOLDER_FILES, count)):
             os.link(first, f"{archive}/{name(number)}")
+
+
+def _stamp(path: str) -> str | None:
+    return None if "://" in path else next(Disk().find([path])).stamp
 
 
 def made_up(model: Model, source: str, numbers: range, lesions_each: int) -> pa.Table:
@@ -59,18 +69,20 @@ def made_up(model: Model, source: str, numbers: range, lesions_each: int) -> pa.
     random = np.random.default_rng(numbers.start)
     fields = list(schema.field("lesions").type.value_type)
     total = count * lesions_each
-    lesions = [
-        pa.array(model.classes).take(random.integers(len(model.classes), size=total))
-        if field.name == "lesion_class"
-        else pa.array(random.integers(4000, size=total)).cast(field.type)
-        for field in fields
-    ]
+    classes = pa.array(model.classes).take(random.integers(len(model.classes), size=total))
+    lesions = [classes if f.name == "lesion_class" else noise(f, total, random) for f in fields]
     same = {"status": "ok", "action": "clear", "model": model.label, "file_size": 0, "cause": "new"}
     same |= {"file_version": str(VERSION), "run_id": f"run-{numbers.start}"}
     columns = {key: pa.repeat(value, count) for key, value in same.items()} | {
         "screened_at": pa.repeat(datetime.now(UTC), count),
         "path": [f"{source}/{name(number)}" for number in numbers],
         "patient_id": [str(number // 2) for number in numbers],
+        "sha256": [random.bytes(32).hex() for _ in numbers],
+        "file_stamp": [_stamp(f"{source}/{name(number)}") for number in numbers],
+        "said_by": pa.repeat(
+            pa.scalar({"patient_id": "name"}, schema.field("said_by").type), count
+        ),
+        "features": noise(schema.field("features"), count, random),
         "lesions": pa.ListArray.from_arrays(
             np.arange(count + 1, dtype=np.int32) * lesions_each,
             pa.StructArray.from_arrays(lesions, fields=fields),
@@ -121,20 +133,44 @@ def listing_server(count: int) -> Iterator[dict[str, str]]:
         server.shutdown()
 
 
+def as_format_1(results: Path, old: Path) -> None:
+    """A copy with that format's columns, and its records."""
+    added = {"referral_reason", "fovea_distance"}  # The first that format 2 added to each table.
+    shutil.copytree(results / "models", old / "models")
+    moves = []
+    for table in layout.TABLES:
+        (old / table).mkdir()
+        for part in (results / table).iterdir():
+            names = list(takewhile(lambda name: name not in added, pq.read_schema(part).names))
+            rows = pq.read_table(part, columns=names).replace_schema_metadata({STAMP: "1-old"})
+            pq.write_table(rows, old / table / part.name, compression="zstd")
+            moves.append(["staging/gone", f"{table}/{part.name}"])
+    state = json.loads((results / layout.STATE).read_text()) | {"format": 1, "commit": 1}
+    (old / layout.STATE).write_text(json.dumps(state))
+    (old / "commits").mkdir()
+    record = {"token": "old", "moves": [*moves, ["staging/gone", layout.STATE]]}
+    (old / "commits/00000001.json").write_text(json.dumps(record))
+
+
 def time_plan(title: str, source: str, output: Path, environment: dict[str, str]) -> None:
+    counts = time_run(f"plan, {title}", [source, str(output), "--dry-run"], environment)
+    assert counts["new"] == NEW_FILES
+
+
+def time_run(title: str, arguments: list[str], environment: dict[str, str]) -> dict[str, int]:
     # The process reports its own peak: what the kernel tells a parent includes the parent's.
     script = (
         "import atexit, re, sys; from screening.cli.app import main;"
         "atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)',"
         " open('/proc/self/status').read())[1], file=sys.stderr)); main()"
     )
-    command = [sys.executable, "-c", script, "run", source, str(output), "--dry-run", "--json"]
+    command = [sys.executable, "-c", script, "run", *arguments, "--json"]
     before, started = sum(os.times()[2:4]), time.monotonic()
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
     seconds, cpu = time.monotonic() - started, sum(os.times()[2:4]) - before
-    assert json.loads(done.stdout)["counts"]["new"] == NEW_FILES
     megabytes = int(done.stderr.split()[-1]) / 1024
-    print(f"  plan, {title}: {seconds:.1f} s, {cpu:.1f} s of CPU, {megabytes:.0f} MB", flush=True)
+    print(f"  {title}: {seconds:.1f} s, {cpu:.1f} s of CPU, {megabytes:.0f} MB", flush=True)
+    return json.loads(done.stdout)["counts"]
 
 
 def measure(count: int, folder: Path) -> None:
@@ -151,6 +187,11 @@ def measure(count: int, folder: Path) -> None:
         f"  join with {count * LESIONS_EACH:,} lesions, "
         f"{len(os.listdir(results / 'images'))} parts each: "
         f"{time.monotonic() - started:.1f} s, {time.process_time() - before:.1f} s of CPU"
+    )
+    as_format_1(results, folder / "old")
+    (folder / "empty").mkdir()
+    time_run(
+        "upgrade from format 1", [str(folder / "empty"), str(folder / "old"), "--allow-empty"], {}
     )
     make_results(folder / "of-s3", "s3://archive/in", count, nights=4, lesions_each=0)
     with listing_server(count + NEW_FILES) as environment:

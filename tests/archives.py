@@ -1,5 +1,6 @@
 """Small archives, a tiny model and made-up rows, for tests in which the findings do not matter."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -21,6 +22,7 @@ from screening.results.folder import ResultsFolder, directory_at
 from screening.results.staged import staged_rows
 from screening.results.writer import Writer
 from screening.retina.frame import Preprocessing
+from screening.storage.disk import Disk
 from screening.storage.parquet import parse_parquet
 from tests import pictures
 
@@ -104,6 +106,34 @@ def publish(writer, paths, **options):
     seen = {row["path"]: row["screened_at"] for row in writer.index().to_pylist()}
     writer.stage(made_up(paths, replaces=seen, **options))
     writer.publish()
+
+
+class Killed(BaseException):
+    pass
+
+
+def interrupted_writer(output, step, event):
+    """A writer before whose `step`th change to storage `event` happens. Also tells if it did."""
+    writer = Writer(directory_at(output))
+    store, steps, happened = writer.directory.store, itertools.count(), []
+
+    def watched(change):
+        def call(*arguments, **options):
+            if next(steps) == step:
+                happened.append(True)
+                event()
+            return change(*arguments, **options)
+
+        return call
+
+    # On S3 a move is several requests, and the writer may stop between any two.
+    for name in ("write", "create", "move_once", "delete") if type(store) is Disk else ("_call",):
+        setattr(store, name, watched(getattr(store, name)))
+    return writer, happened
+
+
+def die():
+    raise Killed
 
 
 def globbed(output, table, columns=None):

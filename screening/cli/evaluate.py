@@ -54,9 +54,11 @@ def evaluate(
         return
     console = Console(markup=False, highlight=False)
     console.print(f"{loaded.label} on {labelled.name}", soft_wrap=True)
+    several = result.graded_patients < result.graded_images
     for title, figures in (
         (f"{result.masked_images} images with masks", result.lesions),
         (f"{result.graded_images} graded images", result.grading),
+        (f"Their {result.graded_patients} patients", result.patients if several else {}),
         (f"{result.patch_count:,} patches", result.patches),
     ):
         if figures:

@@ -9,7 +9,7 @@ DatasetArgument = Annotated[
     Path,
     typer.Argument(
         metavar="DATASET",
-        help="IDRiD, e-ophtha or DeepDRiD as published; or your own grades, masks or patches.",
+        help="A public data set as published; or your own grades, masks or patches.",
     ),
 ]
 GradesOption = Annotated[

@@ -90,8 +90,15 @@ class LabelledImage:
         if self.findings and self.findings & SERIOUS:
             return True
         # Advanced retinopathy brings fibrosis and laser scars, which no label mentions.
-        unsure = self.grade is None or self.grade >= 3 or (self.findings or set()) & BORDERLINE
+        unsure = (
+            self.grade is None or self.grade >= 3 or not BORDERLINE.isdisjoint(self.findings or ())
+        )
         return None if unsure else False
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether a person has said what it shows."""
+        return self.grade is not None or bool(self.findings)
 
     @property
     def plainly_graded(self) -> bool:

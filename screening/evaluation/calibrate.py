@@ -50,12 +50,12 @@ def calibrate(
             raise UsageError(
                 f"The {name} must be from 0.5 to under 1, such as 0.95; not {value:g}."
             )
-    images = [image for image in dataset.training if image.grade is not None]
+    images = [image for image in dataset.training if image.plainly_graded]
     _check_size(len({i.patient for i in images if i.referable}), sensitivity, confidence, "")
 
     rows = track(examine(images, model, lambda examined: examined.findings.summary), len(images))
-    gradings = Gradings(images, list(rows))
-    scores = gradings.column("referral_score")
+    gradings = Gradings.of(images, list(rows))
+    scores = gradings["referral_score"]
     # A patient's images are not independent, so each counts once, by their lowest score.
     lowest: dict[str, float] = {}
     for image, score in zip(images, scores, strict=True):

@@ -26,6 +26,9 @@ class Evaluation:
     graded_images: int = 0
     lesions: dict[str, Figure] = field(default_factory=dict)
     grading: dict[str, Figure] = field(default_factory=dict)
+    graded_patients: int = 0
+    patients: dict[str, Figure] = field(default_factory=dict)
+    """The figures of `grading` for each patient."""
     unread: list[str] = field(default_factory=list)
     patch_count: int = 0
     patches: dict[str, Figure] = field(default_factory=dict)
@@ -40,7 +43,7 @@ def evaluate(
     dataset: Dataset, model: Model, plots: Path | None = None, track: Track = lambda each, _: each
 ) -> Evaluation:
     classes = [name for name in dataset.classes if model.settings.class_of(name) in model.classes]
-    images = [i for i in dataset.test if i.grade is not None or (i.masks is not None and classes)]
+    images = [i for i in dataset.test if i.is_graded or (i.masks is not None and classes)]
     if not images:
         raise UsageError(f"{dataset.name} has no grades, and no masks of this model's classes.")
 
@@ -51,9 +54,11 @@ def evaluate(
 
     results = list(zip(images, track(examine(images, model, keep), len(images)), strict=True))
     masked = [(image, row, tallies) for image, (row, tallies) in results if tallies]
-    graded = [(image, row) for image, (row, _) in results if image.grade is not None]
+    graded = [(image, row) for image, (row, _) in results if image.is_graded]
     lesions: dict[str, Figure | None] = {}
     grading: dict[str, Figure | None] = {}
+    by_patient: dict[str, Figure | None] = {}
+    people = len({image.patient for image, _ in graded})
     if masked:
         patients = [image.patient for image, _, _ in masked]
         scores = {name: ClassScores([tallies[name] for *_, tallies in masked]) for name in classes}
@@ -61,8 +66,11 @@ def evaluate(
         lesions = lesion_figures(scores, patients)
         lesions["share gradable"] = measure_share(np.array(ok, np.float64), patients)
     if graded:
-        gradings = Gradings([image for image, _ in graded], [row for _, row in graded])
+        gradings = Gradings.of([image for image, _ in graded], [row for _, row in graded])
         grading = gradings.figures(model.classes)
+        by_patient = (
+            gradings.by_patient().figures(model.classes) if people < len(graded) else grading
+        )
     if plots is not None:
         from screening.evaluation.plots import draw_lesion_curves, draw_referral_curves
 
@@ -71,7 +79,15 @@ def evaluate(
         if graded:
             draw_referral_curves(gradings, plots)
     unread = [str(image.path) for image, row in graded if row["status"] == "error"]
-    return Evaluation(len(masked), len(graded), _defined(lesions), _defined(grading), unread)
+    return Evaluation(
+        len(masked),
+        len(graded),
+        _defined(lesions),
+        _defined(grading),
+        people,
+        _defined(by_patient),
+        unread,
+    )
 
 
 def _defined(figures: dict[str, Figure | None]) -> dict[str, Figure]:

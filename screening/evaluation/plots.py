@@ -32,10 +32,12 @@ def draw_lesion_curves(scores: Mapping[str, ClassScores], images: int, folder: P
 
 
 def draw_referral_curves(gradings: Gradings, folder: Path) -> None:
-    truth, scores = gradings.referable, gradings.ranking("referral_score")
-    if len(set(truth)) < 2 or not np.isfinite(scores).all() or not gradings.gradable.any():
+    known = np.isfinite(gradings.referable)
+    truth, scores = gradings.referable[known], gradings.ranking("referral_score")[known]
+    kept, not_cleared = gradings.gradable[known], gradings["not_cleared"][known]
+    if len(set(truth)) < 2 or not np.isfinite(scores).all() or not kept.any():
         return
-    sensitivity, false_rate = (gradings.not_cleared[truth == side].mean() for side in (1, 0))
+    sensitivity, false_rate = (not_cleared[truth == side].mean() for side in (1, 0))
     with _plot(folder / "roc.png", "Referral", "1 - specificity", "sensitivity") as axes:
         axes.plot(*roc_curve(truth, scores)[:2], label="all images")
         axes.plot(false_rate, sensitivity, "o", label="the model's threshold")
@@ -43,7 +45,6 @@ def draw_referral_curves(gradings: Gradings, folder: Path) -> None:
         precision, recall, _ = precision_recall_curve(truth, scores)
         axes.step(recall, precision, where="post", label="all images")
     with _plot(folder / "calibration.png", "Referral", "referral_score", "share referable") as axes:
-        kept = gradings.gradable
         bins = int(np.clip(kept.sum() // 15, 2, 10))
         observed, scored = calibration_curve(
             truth[kept], scores[kept], pos_label=1, n_bins=bins, strategy="quantile"

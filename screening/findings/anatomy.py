@@ -34,6 +34,12 @@ class Anatomy:
     fovea: Point | None = None
     sureness: tuple[float, float] = (0.0, 0.0)
     """The peaks of the disc's and the fovea's maps."""
+    size: tuple[int, int] = (1, 1)
+    """The frame's width and height."""
+
+    @property
+    def disc_is_central(self) -> bool:
+        return self._off_center(self.disc) < CENTRAL
 
     @property
     def scale(self) -> float | None:
@@ -79,16 +85,21 @@ class Anatomy:
             found["disc_diameter"] = self.disc_diameter * geometry.step_x
         return found
 
-    def field(self, height: int, width: int) -> Field:
-        """What a frame of that size is centered on. Halfway between the two counts as macula."""
-        center = np.array([width, height]) / 2
-        disc, fovea = (
-            np.inf if at is None else np.linalg.norm(at - center) / max(height, width)
-            for at in (self.disc, self.fovea)
-        )
+    @property
+    def field(self) -> Field:
+        """What the frame is centered on. Halfway between the two counts as macula."""
+        disc, fovea = self._off_center(self.disc), self._off_center(self.fovea)
         if disc < min(CENTRAL, fovea / 2) or disc < CENTRAL < fovea:
             return "disc"
         return "macula" if fovea <= CENTRAL else "other"
+
+    def _off_center(self, at: Point | None) -> float:
+        """As a share of the frame."""
+        return (
+            np.inf
+            if at is None
+            else float(np.hypot(*(at - np.divide(self.size, 2)))) / max(self.size)
+        )
 
 
 def find_anatomy(landmarks: NDArray[np.float32] | None) -> Anatomy:
@@ -97,7 +108,8 @@ def find_anatomy(landmarks: NDArray[np.float32] | None) -> Anatomy:
         return Anatomy()
     (disc, area, disc_peak), (fovea, _, fovea_peak) = map(_spot, sigmoid(landmarks))
     diameter = None if disc is None else 2 * LANDMARK_STRIDE * float(np.sqrt(area / np.pi))
-    return Anatomy(disc, diameter, fovea, (disc_peak, fovea_peak))
+    _, height, width = np.multiply(landmarks.shape, LANDMARK_STRIDE).tolist()
+    return Anatomy(disc, diameter, fovea, (disc_peak, fovea_peak), (width, height))
 
 
 def _spot(probabilities: NDArray[np.float32]) -> tuple[Point | None, int, float]:

@@ -63,7 +63,7 @@ def decide(
     reason: Literal["retinopathy", "maculopathy", "other_finding"] = "retinopathy"
     if unusual and (not referable or (other or 0) > max(referral, LIKELY)):
         reason = "other_finding"
-    elif exudates_at_macula and grade < 3 and (edema or 0) >= min(LIKELY, chance["referral"]):
+    elif exudates_at_macula and grade < 3 and (edema or 0) >= decision.threshold:
         reason = "maculopathy"
     return Judgement(
         action="refer" if refer else "clear",

@@ -7,8 +7,6 @@ still disease, while a hazy picture that shows none proves nothing.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from screening.findings.anatomy import Anatomy
 from screening.network.prediction import sigmoid
 from screening.reasons import Reason
@@ -38,7 +36,11 @@ TO_CLEAR = Limits(
 )
 
 LEAST_FUNDUS = 0.88
-"""By the grader. IDRiD's training retinas get at least 0.91, and everyday pictures up to 0.8."""
+"""By the whole-image network, where no landmark bears it out. Everyday pictures get up to 0.8."""
+LEAST_FUNDUS_WITH_A_DISC = 0.3
+"""The densest disease of the training images gets more."""
+SURE_FUNDUS = 0.995
+"""All but one in two hundred training images get this."""
 LEAST_ACROSS = 400
 """Pixels. The smallest retinas that the heads were fitted on are 460 across."""
 LEAST_COLOR = 0.6
@@ -50,9 +52,16 @@ DISC_WIDTHS = (85.0, 300.0)
 
 
 def unfit_reason(
-    exposure: Exposure, outputs: Mapping[str, float], anatomy: Anatomy | None, refer: bool
+    exposure: Exposure,
+    outputs: Mapping[str, float],
+    anatomy: Anatomy | None,
+    refer: bool,
+    evident: bool = False,
 ) -> Reason | None:
-    """Why the picture cannot be judged. A model may have no `outputs`, and know no `anatomy`."""
+    """Why the picture cannot be judged. A model may have no `outputs`, and know no `anatomy`.
+
+    `evident` says that it more likely shows serious disease than not.
+    """
     limits = TO_REFER if refer else TO_CLEAR
     red, green, blue = exposure.red, exposure.green, exposure.blue
     colorless = exposure.color < LEAST_COLOR
@@ -66,26 +75,39 @@ def unfit_reason(
         or exposure.burnt_red > limits.burnt_red,
         Reason.TOO_SMALL: exposure.across < LEAST_ACROSS,
     }
-    blank = anatomy is not None and anatomy.disc is None and anatomy.fovea is None
-    scale = (anatomy and anatomy.scale) or np.nan
+    diseased = evident and not doubts("fundus", SURE_FUNDUS)
+    misplaced = None if anatomy is None else _misplaced(anatomy, exposure.has_rim, diseased)
+    has_disc = anatomy is not None and anatomy.disc is not None and not misplaced
     foreign = {
         Reason.SWAPPED_COLORS: exposure.has_rim
         and not colorless
         and blue > max(BLUE_TO_RED * red, green),
-        Reason.NOT_FUNDUS: doubts("fundus", LEAST_FUNDUS)
+        Reason.NOT_FUNDUS: doubts("fundus", LEAST_FUNDUS_WITH_A_DISC if has_disc else LEAST_FUNDUS)
         or (not exposure.has_rim and (blue > red or colorless))
         or (colorless and exposure.contrast < TO_REFER.contrast),
     }
     flawed = {
         Reason.SEVERAL_RETINAS: not exposure.alone,
         Reason.MONOCHROME: colorless or red < green / 3,
-        Reason.WIDE_FIELD: scale < DISC_WIDTHS[0],
-        Reason.NARROW_FIELD: scale > DISC_WIDTHS[1],
+        Reason.WIDE_FIELD: misplaced is Reason.WIDE_FIELD,
+        Reason.NARROW_FIELD: misplaced is Reason.NARROW_FIELD,
         Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
         Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),
-        # Disease may hide both. Without a rim, though, nothing says that this is a whole field.
-        Reason.NO_LANDMARKS: blank and not (refer and exposure.has_rim),
     }
     # Within a camera's rim, bad light or size is the likelier cause of not seeing a retina.
     checks = unseen | foreign | flawed if exposure.has_rim else foreign | unseen | flawed
-    return next((reason for reason, failed in checks.items() if failed), None)
+    return next((reason for reason, failed in checks.items() if failed), misplaced)
+
+
+def _misplaced(anatomy: Anatomy, has_rim: bool, diseased: bool) -> Reason | None:
+    """Why the landmarks are not those of an ordinary field."""
+    scale = anatomy.scale
+    # A disc that the rim cuts looks small too, but a wide field has its own near the middle.
+    if scale and scale < DISC_WIDTHS[0] and anatomy.disc_is_central:
+        return Reason.WIDE_FIELD
+    if diseased and has_rim:
+        return None  # Disease may hide the landmarks, or look like a huge disc.
+    if scale and (scale > DISC_WIDTHS[1] or (anatomy.fovea is None and not has_rim)):
+        return Reason.NARROW_FIELD
+    # Without a rim, only both together show that this is a whole field.
+    return Reason.NO_LANDMARKS if not scale and (anatomy.fovea is None or not has_rim) else None

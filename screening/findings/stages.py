@@ -10,7 +10,7 @@ from screening.columns import lesion_schema
 from screening.errors import ScreeningError
 from screening.findings.anatomy import Anatomy, find_anatomy
 from screening.findings.components import Components, checked_logits, find_components
-from screening.findings.decision import decide, weighed_features
+from screening.findings.decision import LIKELY, decide, weighed_features
 from screening.findings.features import EXUDATE, image_features
 from screening.findings.findings import Findings, blank_row, unread_row
 from screening.findings.fitness import unfit_reason
@@ -84,10 +84,10 @@ def describe(prepared: Prepared, prediction: Prediction | None, model: Model) ->
         row |= {"features": {name: features[name] for name in weighed_features(decision)}}
         row |= {"grading": model.grading}
 
-    field = known and known.field(*frame.mask.shape)
-    if reason := unfit_reason(
-        prepared.exposure, prediction.outputs, known, row["action"] != "clear"
-    ):
+    field = known and known.field
+    refer = row["action"] != "clear"
+    evident = max(row.get("referral_score") or 0, row.get("other_score") or 0) >= LIKELY
+    if reason := unfit_reason(prepared.exposure, prediction.outputs, known, refer, evident):
         sure = field in ("disc", "macula") and anatomy.sureness[field == "macula"] >= SURE_LANDMARK
         return _unjudged(model, reason, None, prepared.facts | {"field": field if sure else None})
     height, width = frame.mask.shape

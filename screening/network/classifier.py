@@ -48,7 +48,9 @@ class Classifier(Grader):
         return self.classify(self.encode(reduce_frame(pixels), colors), lesions)
 
     def encode(self, reduced: Tensor, colors: Tensor) -> list[Tensor]:
-        coarse = functional.adaptive_avg_pool2d(colors, [side // 8 for side in reduced.shape[2:]])
+        coarse = functional.adaptive_avg_pool2d(
+            colors, (reduced.shape[2] // 8, reduced.shape[3] // 8)
+        )
         features: list[Tensor] = self.convnext(reduced, self.colors(coarse))
         return features
 

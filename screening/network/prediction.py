@@ -18,6 +18,9 @@ LANDMARK_STRIDE = 8
 DOUBT_STRIDE = 32
 """The same for the second look at lesions."""
 
+DOUBT_SHARE = np.float32(0.6)
+"""How much of a doubt counts against a lesion's row. All of it would hide an eye's only lesion."""
+
 NO_LESION = -20.0
 """The logit around the retina."""
 
@@ -38,7 +41,7 @@ class Prediction:
         if not self.doubts:
             return None
         none = np.zeros_like(next(iter(self.doubts.values())))
-        return np.stack([self.doubts.get(name, none) for name in classes])
+        return DOUBT_SHARE * np.stack([self.doubts.get(name, none) for name in classes])
 
 
 def sigmoid(logits: NDArray[np.floating] | float) -> NDArray[np.float32]:

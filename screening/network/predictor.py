@@ -137,7 +137,7 @@ class _Seen:
     def _peaks(self, classes: Sequence[str]) -> Tensor:
         side = DOUBT_STRIDE // MAP_STRIDE
         rows = self._logits(classes).unflatten(2, (-1, side)).amax(3)
-        return rows.unflatten(3, (-1, side)).amax(4)
+        return torch.amax(rows.unflatten(3, (-1, side)), 4)
 
 
 def _file_under(results: dict[str, list[Tensor]], names: Sequence[str], batch: Tensor) -> None:

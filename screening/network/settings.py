@@ -65,9 +65,9 @@ class Decision(Section):
     heads: dict[HeadName, Head]
     threshold: float = Field(gt=0, lt=1)
     """The least `referral_score` that refers."""
-    other_threshold: float = Field(0.5, gt=0, lt=1)
+    other_threshold: float = Field(default=0.5, gt=0, lt=1)
     """The least `other_score` that does."""
-    urgent_threshold: float = Field(0.5, gt=0, lt=1)
+    urgent_threshold: float = Field(default=0.5, gt=0, lt=1)
     """The least probability of grade 3 or 4 that makes a referral urgent."""
 
     @field_validator("heads")

@@ -7,13 +7,14 @@ them: anything else there is what damage leaves over.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 JFIF, PROFILE, ADOBE, SCAN = 0xE0, 0xE2, 0xEE, 0xDA
 HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
 END = b"\xff\xd9"
 WHOLE_SPECTRUM = b"\x00\x3f\x00"
 """The last bytes of a sequential scan's header, which mean nothing there."""
-OWN_ZEROS = (0, 2)
+OWN_ZEROS = 2
 """How many of the zeros before a marker may be the picture's own."""
 
 _ZEROS_BEFORE = rb"(?<!\0)(?<!\xff)\0++(?=%b)|(?<=\xff\0)\0++(?=%b)"
@@ -39,7 +40,13 @@ def mended(data: bytes, segments: Iterable[tuple[int, int, bytes]]) -> Iterator[
         return
     markers = rb"\xff[\xd0-\xd7\xd9]" if single else END
     zeros = re.compile(_ZEROS_BEFORE % (markers, markers))
-    variants = [zeros.sub(lambda run, n=kept: run[0][:n], scans + END) for kept in OWN_ZEROS]  # type: ignore[misc]
-    for variant in dict.fromkeys(variants):
+    # Some of the zeros may be the picture's own, before padding that is the same at each marker.
+    padding = min(map(len, zeros.findall(scans + END)), default=0)
+    kept = [slice(0), slice(OWN_ZEROS), slice(padding, None)]
+    for variant in dict.fromkeys(zeros.sub(partial(_part_of, each), scans + END) for each in kept):
         if (stream := b"".join([*head, variant])) != data:
             yield stream
+
+
+def _part_of(kept: slice, run: re.Match[bytes]) -> bytes:
+    return run[0][kept]

@@ -84,7 +84,7 @@ class ClassifierTask(Task):
         start: Model | None,
     ) -> None:
         self.recipe, checks = recipe, teacher.classes if teacher else ()
-        self.outputs = [name for name in WEIGHTS if checks or name not in CHECKED_OUTPUTS]
+        self.outputs = tuple(name for name in WEIGHTS if checks or name not in CHECKED_OUTPUTS)
         network = NetworkSettings(
             architecture="classifier", classes=("high_risk",), outputs=self.outputs, checks=checks
         )
@@ -93,7 +93,7 @@ class ClassifierTask(Task):
         _start(self.network.classifier, network, start)
 
         folds = recipe.validation_folds
-        known = [image for image in images if image.grade is not None or image.findings]
+        known = [image for image in images if image.is_graded]
         wanted = [image for image in known if image.fold not in folds]
         for camera in sorted({image.camera for image in known}):
             own = [image for image in known if image.camera == camera and image.fold in folds]

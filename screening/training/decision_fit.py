@@ -1,6 +1,6 @@
 """Joins trained networks in one model, and fits what turns their output into a decision."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -10,15 +10,19 @@ from screening.datasets.labels import LabelledImage
 from screening.evaluation.examine import Examined, examine
 from screening.evaluation.figure import share
 from screening.evaluation.grading_scores import roc_area
+from screening.findings.anatomy import find_anatomy
+from screening.findings.decision import decide
 from screening.findings.features import image_features
+from screening.findings.fitness import unfit_reason
 from screening.findings.screener import dedicate_process
 from screening.network.ensemble import ensemble
 from screening.network.model import Model
-from screening.network.settings import LesionRule
-from screening.training.heads import HIGH_RISK_PEAK, Case, fit_heads
+from screening.network.settings import Decision, LesionRule
+from screening.training.heads import HIGH_RISK_PEAK, SPLITS, Case, fit_heads
 from screening.training.inputs import Inputs
 from screening.training.lesion_rules import Candidates, find_candidates, fit_rule
 from screening.training.recipe import DecisionRecipe
+from screening.training.thresholds import pick_thresholds
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,24 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
     model = ensemble(recipe.name, [inputs.models[name] for name in recipe.parts], recipe.views)
     masked = [image for image in inputs.images if image.masks is not None]
     classes = [name for name in model.classes if any(name in (i.masks or {}) for i in masked)]
-    cameras = {image.camera for image in masked}
-
-    def is_healthy_example(image: LabelledImage) -> bool:
-        return image.grade == 0 and image.camera in cameras
 
     def observe(examined: Examined) -> Observation:
-        image, prediction = examined.image, examined.prediction
-        if prediction is None:
+        image, prepared, prediction = examined.image, examined.prepared, examined.prediction
+        if prediction is None or prepared.frame is None or prepared.exposure is None:
             return Observation(None, {})
-        wanted = classes if image.masks is not None or is_healthy_example(image) else []
-        candidates = {c: find_candidates(examined, c, model.classes.index(c)) for c in wanted}
-        case = Case(image, image_features(prediction, model.classes))
-        return Observation(None if image.grade is None else case, candidates)
+        anatomy = find_anatomy(prediction.landmarks)
+        known = None if prediction.landmarks is None else anatomy
+        case = Case(
+            image,
+            image_features(prediction, model.classes, prepared.frame, anatomy),
+            unfit_reason(prepared.exposure, prediction.outputs, known, refer=False) is None,
+        )
+        # The second look has seen all but the validation folds.
+        unseen = image.fold in recipe.validation_folds
+        healthy = image.grade == 0 and image.plainly_graded and unseen and not case.small
+        wanted = classes if image.masks is not None or healthy else []
+        candidates = {name: find_candidates(examined, name, model.classes) for name in wanted}
+        return Observation(case if image.is_graded else None, candidates)
 
     images = [image for image in masked if image.fold in recipe.lesion_folds]
     images += _graded(recipe, inputs.images)
@@ -57,33 +66,54 @@ def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], No
         )
         for name in classes
     }
-    decision, scored = fit_heads([each.case for each in seen if each.case], classes, recipe)
+    cases = [each.case for each in seen if each.case]
+    heads, by_split = fit_heads(cases, classes, recipe.validation_folds)
+    held_out = [case for case in cases if case.image.fold in recipe.validation_folds]
+    thresholds = pick_thresholds(held_out, by_split, recipe)
+    decision = Decision(heads=heads, **thresholds)
     head = decision.heads.get("proliferative")
     if head is not None and head.weights.get(HIGH_RISK_PEAK, 0) > 0:
         # So `high_risk_score` is that head's probability, and its rows go with grade 4.
         slope = head.weights[HIGH_RISK_PEAK]
         rules["high_risk"] = LesionRule(least_peak=-head.bias / slope, slope=slope, bias=head.bias)
     say(f"Threshold {decision.threshold:.3f}. On the validation folds:")
-    for camera in sorted({case.image.camera for case, _ in scored}):
-        own = [(c.image.referable, score) for c, score in scored if c.image.camera == camera]
-        sick, scores = np.array(own).T
-        referred, once = 1.0 * (scores >= decision.threshold), np.ones(len(own))
-        say(
-            f"  {camera}: {len(own)} images, ROC area {roc_area(sick, scores, once):.3f}, "
-            f"sensitivity {share(referred, sick):.3f}, "
-            f"specificity {share(1 - referred, 1 - sick):.3f}"
-        )
+    for line in _validation(held_out, [Decision(heads=each, **thresholds) for each in by_split]):
+        say(line)
     return model.replace(lesion_rules=rules, decision=decision, notes=recipe.notes)
 
 
+def _validation(cases: Sequence[Case], by_split: Sequence[Decision]) -> Iterator[str]:
+    graded = [case for case in cases if case.image.plainly_graded]
+    for camera in sorted({case.image.camera for case in graded}):
+        own = [
+            (
+                case.image.referable,
+                judged.referral_score,
+                judged.action == "clear" and case.clearable,
+            )
+            for case in graded
+            if case.image.camera == camera
+            for judged in [decide(by_split[case.image.fold % SPLITS], case.features)]
+        ]
+        sick, scores, cleared = np.array(own).T
+        with np.errstate(invalid="ignore"):
+            yield (
+                f"  {camera}: {len(own)} images, AUROC {roc_area(sick, scores, np.ones(len(own))):.3f}, "
+                f"sensitivity {share(1 - cleared, sick):.3f}, specificity {share(cleared, 1 - sick):.3f}"
+            )
+
+
 def _graded(recipe: DecisionRecipe, images: Sequence[LabelledImage]) -> list[LabelledImage]:
-    usable = [
-        image
-        for image in images
-        if image.grade is not None and not (image.grade == 0 and image.fold in recipe.healthy_folds)
-    ]
-    kept = [image for image in usable if image.fold in recipe.validation_folds]
-    for camera in sorted({image.camera for image in usable}):
-        rest = [i for i in usable if i.camera == camera and i.fold not in recipe.validation_folds]
+    kept = [image for image in images if image.is_graded and image.fold in recipe.validation_folds]
+    for camera in sorted({image.camera for image in images}):
+        too_clean = recipe.healthy_folds if camera in (recipe.healthy_data or [camera]) else []
+        rest = [
+            image
+            for image in images
+            if image.camera == camera
+            and image.plainly_graded
+            and image.fold not in recipe.validation_folds
+            and not (image.grade == 0 and image.fold in too_clean)
+        ]
         kept += Random(0).sample(rest, min(len(rest), recipe.most_per_camera or len(rest)))
     return kept

@@ -1,11 +1,12 @@
-"""Fits the logistic heads that weigh the lesions against the grader's opinion.
+"""Fits the logistic heads that weigh the lesions against the whole-image network's opinion.
 
-The lesions' evidence is fitted on all graded images, and taken out of fold. The grader has seen
-all but the validation folds, so only there is their mix calibrated and the threshold picked.
+The lesions' evidence is fitted on all graded images, and taken out of fold. That network has seen
+all but the validation folds, so only there is their mix calibrated. Small pictures show no
+microaneurysms, so they get heads of their own.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,104 +14,136 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from screening.datasets.labels import LabelledImage
-from screening.findings.decision import decide, head_logit
-from screening.network.settings import Decision, Head, HeadName
-from screening.training.recipe import DecisionRecipe
+from screening.findings.decision import head_logit
+from screening.findings.features import EXUDATE, SMALLNESS
+from screening.network.settings import Head, HeadName
 
-EVIDENCE_C = 0.1
-"""The lesion features are many and alike, so their weights are held small."""
-LESION_SHARE = 0.4
-"""Of the mix with the grader. A fit gives lesions less, but on a third camera they rank better."""
+Truth = Callable[[LabelledImage], bool | None]
+Heads = dict[HeadName, Head]
+
+EVIDENCE = ("top_1", "top_3", "top_10", "top_30", "peaks_over_2", "area_over_1")
+"""Of each class's map. More features ranked no better on a screening programme's images."""
+EVIDENCE_C = 0.01
+"""They are much alike, so their weights are held small."""
 SPLITS = 5
+LEAST_CASES = 5
+"""Of each kind, for a head to be fitted, or a camera to count in it."""
 HIGH_RISK_PEAK = "high_risk.top_1"
-
-TARGETS: dict[HeadName, tuple[str, Callable[[LabelledImage], bool | None]]] = {
-    "retinopathy": ("grade_1", lambda image: image.diseased),
-    "referral": ("grade_2", lambda image: image.referable),
-    "severe": ("grade_3", lambda image: (image.grade or 0) >= 3),
-    "proliferative": (HIGH_RISK_PEAK, lambda image: image.grade == 4),
-    "edema": ("edema", lambda image: image.edema),
-}
-"""For each head: the grader's opinion of it, and the truth."""
 
 
 @dataclass(frozen=True)
 class Case:
     image: LabelledImage
     features: dict[str, float]
+    clearable: bool = True
+    """Whether the picture is good enough to clear an eye."""
+
+    @property
+    def small(self) -> bool:
+        return self.features.get(SMALLNESS, 0) > 0.5
+
+
+@dataclass(frozen=True)
+class Target:
+    truth: Truth
+    opinions: Mapping[str, float]
+    """The network's outputs that bear on it, each with its weight."""
+    lesion_shares: tuple[float, float]
+    """Of the mix, at full size and for small pictures. They were chosen on the validation folds."""
+    prevalence: float
+    """In the archive for which the head gives a probability."""
+
+
+def _graded(truth: Truth) -> Truth:
+    return lambda image: truth(image) if image.plainly_graded else None
+
+
+TARGETS: dict[HeadName, Target] = {
+    "retinopathy": Target(
+        _graded(lambda i: i.diseased), {"grade_1": 2, "checked_1": 1}, (0.65, 0.4), 0.35
+    ),
+    "referral": Target(
+        _graded(lambda i: i.referable), {"grade_2": 2, "checked_2": 1}, (0.65, 0.4), 0.25
+    ),
+    "severe": Target(
+        _graded(lambda i: (i.grade or 0) >= 3), {"grade_3": 3, "checked_3": 1}, (0.3, 0.3), 0.08
+    ),
+    # A proliferative eye may have few small lesions, so they get no say.
+    "proliferative": Target(_graded(lambda i: i.grade == 4), {HIGH_RISK_PEAK: 1}, (0, 0), 0.04),
+    "edema": Target(
+        lambda i: i.edema if i.maculopathy is None else i.maculopathy,
+        {"edema": 1},
+        (0.7, 0.7),
+        0.08,
+    ),
+    "other": Target(lambda i: i.serious, {"other": 1}, (0, 0), 0.05),
+}
 
 
 def fit_heads(
-    cases: Sequence[Case], classes: Sequence[str], recipe: DecisionRecipe
-) -> tuple[Decision, list[tuple[Case, float]]]:
-    """The decision, and the validation cases with their `referral_score`s.
+    cases: Sequence[Case], classes: Sequence[str], validation_folds: Sequence[int]
+) -> tuple[Heads, list[Heads]]:
+    """The heads, and for each split the same heads with evidence that never saw that split.
 
     `classes` are those whose maps were learned from masks.
     """
-    names = [name for name in cases[0].features if name.partition(".")[0] in classes]
-    held_out = [case for case in cases if case.image.fold in recipe.validation_folds]
-    heads: dict[HeadName, Head] = {}
-    unbiased: list[dict[HeadName, Head]] = [{} for _ in range(SPLITS)]
-    for name, (opinion, truth) in TARGETS.items():
-        known = [case for case in cases if truth(case.image) is not None]
-        weighed = [case for case in held_out if truth(case.image) is not None]
-        if len({truth(case.image) for case in weighed}) < 2:
+    present = cases[0].features
+    everywhere = [f"{name}.{key}" for name in classes for key in EVIDENCE]
+    at_macula = [name for name in present if name.startswith(EXUDATE) and "_within_" in name]
+    fitted: list[Heads] = [{} for _ in range(1 + SPLITS)]
+    for name, target in TARGETS.items():
+        lesions = [n for n in (at_macula if name == "edema" else everywhere) if n in present]
+        known = [case for case in cases if target.truth(case.image) is not None]
+        groups = [[case for case in known if case.small == small] for small in (False, True)]
+        apart = any(target.lesion_shares) and all(
+            _can_fit(g, target, validation_folds) for g in groups
+        )
+        if not _can_fit(known, target, validation_folds):
             continue
-        opinions = [opinion] if opinion in cases[0].features else []
-        # A proliferative eye may have few small lesions, so they get no say in that head.
-        lesions = [] if name == "proliferative" and opinions else names
-        heads[name], by_split = _stack(known, weighed, lesions, opinions, truth)
-        for split, head in zip(unbiased, by_split, strict=True):
-            split[name] = head
-
-    decisions = [Decision(heads=split, threshold=0.5) for split in unbiased]
-    scored = [
-        (case, decide(decisions[case.image.fold % SPLITS], case.features).referral_score)
-        for case in held_out
-    ]
-    return Decision(heads=heads, threshold=_threshold(scored, recipe)), scored
+        if name == "other" and "other" not in present:
+            continue
+        versions = [
+            _stack(group, lesions, target, share, validation_folds)
+            for group, share in zip(
+                groups if apart else [known], target.lesion_shares, strict=False
+            )
+        ]
+        for heads, (head, *small) in zip(fitted, zip(*versions, strict=True), strict=True):
+            heads[name] = head.model_copy(update={"when_small": next(iter(small), None)})
+    return fitted[0], fitted[1:]
 
 
-def _threshold(scored: Sequence[tuple[Case, float]], recipe: DecisionRecipe) -> float:
-    """Midway between the two that just meet each target. If they conflict, sensitivity wins."""
-
-    def quantile(referable: bool, share: float) -> float:
-        cases, scores = zip(*(x for x in scored if x[0].image.referable == referable), strict=True)
-        weights = _camera_weights(cases)
-        return float(np.quantile(scores, share, weights=weights, method="inverted_cdf"))
-
-    highest, lowest = quantile(True, 1 - recipe.sensitivity), quantile(False, recipe.specificity)
-    return float(np.clip(min(highest, (highest + lowest) / 2), 1e-3, 0.5))
+def _can_fit(cases: Sequence[Case], target: Target, folds: Sequence[int]) -> bool:
+    kinds = Counter(target.truth(case.image) for case in cases if case.image.fold in folds)
+    return min(kinds[True], kinds[False]) >= (1 if target is TARGETS["referral"] else LEAST_CASES)
 
 
 def _stack(
     cases: Sequence[Case],
-    weighed: Sequence[Case],
     lesions: Sequence[str],
-    opinions: Sequence[str],
-    truth: Callable[[LabelledImage], bool | None],
-) -> tuple[Head, list[Head]]:
-    """The head, and for each split the same head with evidence that never saw that split."""
+    target: Target,
+    share: float,
+    folds: Sequence[int],
+) -> list[Head]:
+    """The head, then one for each split."""
+    opinions = {name: w for name, w in target.opinions.items() if name in cases[0].features}
+    share = share if opinions else 1.0
+    opinions = {name: (1 - share) * w / sum(opinions.values()) for name, w in opinions.items()}
 
-    def evidence(without: int | None) -> Head:
+    def mixed(without: int | None) -> Head:
         kept = [case for case in cases if case.image.fold % SPLITS != without]
-        return _logistic(kept, lesions, truth, EVIDENCE_C)
+        own = _scaled(_logistic(kept, lesions if share else [], target.truth, EVIDENCE_C), share, 0)
+        return Head(weights=own.weights | opinions, bias=own.bias)
 
-    def mixed(lesion_head: Head) -> Head:
-        share = LESION_SHARE if opinions else 1.0
-        own = _scaled(lesion_head, share, 0)
-        return Head(weights=own.weights | dict.fromkeys(opinions, 1 - share), bias=own.bias)
-
-    by_split = [mixed(evidence(split)) for split in range(SPLITS)]
+    heads = [mixed(without) for without in (None, *range(SPLITS))]
     logits = [
-        Case(case.image, {"mix": head_logit(by_split[case.image.fold % SPLITS], case.features)})
-        for case in weighed
+        Case(case.image, {"mix": head_logit(heads[1 + case.image.fold % SPLITS], case.features)})
+        for case in cases
+        if case.image.fold in folds
     ]
-    top = _logistic(logits, ["mix"], truth, 1.0)
-    whole, *by_split = (
-        _scaled(head, top.weights["mix"], top.bias) for head in (mixed(evidence(None)), *by_split)
-    )
-    return whole, by_split
+    top = _logistic(logits, ["mix"], target.truth, 10.0)
+    prior = float(np.log(target.prevalence / (1 - target.prevalence)))
+    return [_scaled(head, top.weights.get("mix", 0), top.bias + prior) for head in heads]
 
 
 def _scaled(head: Head, slope: float, bias: float) -> Head:
@@ -118,26 +151,24 @@ def _scaled(head: Head, slope: float, bias: float) -> Head:
     return Head(weights=weights, bias=slope * head.bias + bias)
 
 
-def _logistic(
-    cases: Sequence[Case],
-    names: Sequence[str],
-    truth: Callable[[LabelledImage], bool | None],
-    c: float,
-) -> Head:
-    """Fitted on standardized features, and given for the raw ones."""
-    labels = [truth(case.image) for case in cases]
+def _logistic(cases: Sequence[Case], names: Sequence[str], truth: Truth, c: float) -> Head:
+    """For even odds. It is fitted on standardized features, and given for the raw ones."""
+    labels = [bool(truth(case.image)) for case in cases]
     if not names or len(set(labels)) < 2:
         return Head(weights={}, bias=0)
     values = np.array([[case.features[name] for name in names] for case in cases])
     mean, spread = values.mean(axis=0), values.std(axis=0) + 1e-6
     fitted = LogisticRegression(C=c, max_iter=1000)
-    fitted.fit((values - mean) / spread, labels, _camera_weights(cases))
+    fitted.fit((values - mean) / spread, labels, _balanced(cases, labels))
     weights = fitted.coef_[0] / spread
     bias = float(fitted.intercept_[0] - weights @ mean)
     return Head(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
 
 
-def _camera_weights(cases: Sequence[Case]) -> NDArray[np.float64]:
-    """Each camera counts alike, however many images it has."""
-    counts = Counter(case.image.camera for case in cases)
-    return np.array([len(cases) / len(counts) / counts[case.image.camera] for case in cases])
+def _balanced(cases: Sequence[Case], labels: Sequence[bool]) -> NDArray[np.float64]:
+    """Each camera's two kinds weigh alike, so that nothing is gained by telling cameras apart."""
+    kinds = [(case.image.camera, label) for case, label in zip(cases, labels, strict=True)]
+    counts = Counter(kinds)
+    rarer = np.array([min(counts[camera, True], counts[camera, False]) for camera, _ in kinds])
+    weights = np.sqrt(rarer + 0.01) / [counts[kind] for kind in kinds]
+    return np.asarray(weights / weights.mean())

@@ -38,7 +38,7 @@ def read_inputs(recipe: Recipe) -> Inputs:
     """Stops, naming the cause, on whatever would spoil the training later."""
     if NORMAL in getattr(recipe, "classes", ()):
         raise UsageError(f"Leave {NORMAL!r} out of classes. It is what none of them is.")
-    check_class_names(getattr(recipe, "classes", ()))
+    _check_names(getattr(recipe, "classes", ()))
     models = {name: load_model(name) for name in recipe.models}
     inputs = Inputs(tuple(_read_images(recipe)), models)
     match recipe:
@@ -65,6 +65,12 @@ def new_classes(recipe: TeachRecipe, inputs: Inputs) -> list[str]:
     new = found - {NORMAL, *inputs.models[recipe.start].classes}
     # Beside other findings, discs are marked only to tell them apart.
     return recipe.classes or sorted(new - {DISC} or new)
+
+
+def _check_names(classes: Sequence[str]) -> None:
+    if "other" in classes:
+        raise UsageError("A class would make a second column 'other_score'. Rename that class.")
+    check_class_names(classes)
 
 
 def _read_images(recipe: Recipe) -> Iterator[LabelledImage]:
@@ -104,6 +110,7 @@ def _check_teaching(recipe: TeachRecipe, inputs: Inputs) -> None:
         raise UsageError(
             f"There is no new class to teach. {start.name} already has {', '.join(start.classes)}."
         )
+    _check_names(classes)
     check_class_names([*start.classes, *classes])
     _check_examples(recipe, inputs, {name: (name,) for name in classes})
 

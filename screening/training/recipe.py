@@ -199,10 +199,17 @@ class DecisionRecipe(BaseRecipe):
     """Bounds the graded images outside the validation folds, where the parts are slow."""
     healthy_folds: Folds = []
     """The folds whose healthy eyes the parts trained on. Their maps are too clean to learn from."""
+    healthy_data: list[str] = []
+    """The data sets of which that holds, by name. By default, all."""
     lesion_folds: Folds = []
     """The folds whose masks the parts never saw."""
     sensitivity: Share = 0.96
     specificity: Share = 0.8
+    """The least on any camera. Where it leaves room, the threshold moves toward `sensitivity`."""
+    other_share: Share = 0.03
+    """Of the normal eyes, those that `other_score` may refer."""
+    urgent_share: Share = 0.02
+    """Of the eyes of grades 0 and 1, those that may be called urgent."""
 
     @model_validator(mode="after")
     def _a_view_count_for_each_part(self) -> Self:

@@ -23,8 +23,8 @@ def spoil(picture: Picture, retina: Picture, random: Generator) -> tuple[Picture
         sigma = random.uniform(0.4, 1.4) if draw < 0.2 else random.uniform(1.4, 5)
         # Blurring over the retina alone keeps a dark rim from giving the blur away.
         weight = cv2.GaussianBlur(retina.astype(np.float32), (0, 0), sigma).clip(1e-3)
-        blurred = cv2.GaussianBlur(cv2.copyTo(picture, retina).astype(np.float32), (0, 0), sigma)
-        blurred /= cv2.merge([weight] * 3)
+        summed = cv2.GaussianBlur(cv2.copyTo(picture, retina).astype(np.float32), (0, 0), sigma)
+        blurred = np.asarray(summed / cv2.merge([weight] * 3), np.float32)
         blurred += random.uniform(0, 1.5) * noise_like(blurred, random)
         picture = np.asarray(cv2.convertScaleAbs(blurred), np.uint8)
 

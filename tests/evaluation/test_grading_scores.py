@@ -20,7 +20,7 @@ def test_an_ungradable_image_counts_as_referred_at_the_top():
         }
         for _, score, grade in cases
     ]
-    figures = {name: f.value for name, f in Gradings(images, rows).figures([]).items() if f}
+    figures = {name: f.value for name, f in Gradings.of(images, rows).figures([]).items() if f}
     expected = {
         "share gradable": 4 / 6,
         "sensitivity": 2 / 3,
@@ -32,3 +32,25 @@ def test_an_ungradable_image_counts_as_referred_at_the_top():
         "grades 3 and 4 not cleared": 1,
     }
     assert {name: figures[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_patient_is_as_their_worse_eye_and_other_diseases_are_counted_apart():
+    eyes = [
+        ("1", 2, set(), "clear"),
+        ("1", 0, set(), "refer"),
+        ("2", 0, set(), "clear"),
+        ("2", 0, set(), "clear"),
+        ("3", None, {"detachment"}, "refer"),
+        ("4", 0, {"drusen"}, "refer"),
+    ]
+    images = [LabelledImage(Path(), p, "", grade=g, findings=frozenset(f)) for p, g, f, _ in eyes]
+    rows = [
+        {"status": "ok", "action": action, "referral_score": 0.5, "referable": action == "refer"}
+        for *_, action in eyes
+    ]
+    gradings = Gradings.of(images, rows)
+    for each, expected in ((gradings, [0, 2 / 3, 1, 1]), (gradings.by_patient(), [1, 1, 1, 1])):
+        figures = each.figures([])
+        names = ["sensitivity", "specificity", "other serious disease not cleared"]
+        names += ["drusen without retinopathy called referable"]
+        assert [figures[name].value for name in names] == pytest.approx(expected)

@@ -16,17 +16,13 @@ from screening import UsageError, forget, move_archive, verify_results
 from screening.results.journal import Journal
 from screening.storage.disk import Disk
 from screening.storage.stores import content_hash
-from tests.archives import everything_in, rows_of, tiny_model
+from tests.archives import Killed, everything_in, rows_of, tiny_model
 from tests.clinic import DAY, LATER, Clinic, picture
 
 PATIENTS = st.sampled_from(["Ann", "Bob", "Cyd"])
 EYES, DAYS = st.sampled_from(["left", "right"]), st.sampled_from([DAY, DAY, LATER])
 ACTIONS = st.sampled_from(["clear", "clear", "refer", "recapture", "unjudged"])
 PICKS = st.integers(0, 50)
-
-
-class Killed(BaseException):
-    pass
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,21 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 from contextlib import contextmanager, suppress
 
+import imagecodecs
+import numpy as np
 import psutil
 import pytest
 
 from screening import IncompleteRun, screen_archive
+from screening.job import fetch, room
 from screening.job.recorder import FAILURES_ON_END
 from screening.results.folder import ResultsFolder
 from screening.results.status import read_status
+from screening.storage.disk import Disk
 from screening.storage.s3 import PATIENCE_VARIABLE
 from tests.archives import (
     PATIENCE_SECONDS,
@@ -199,3 +205,39 @@ def test_when_s3_stays_down_the_run_stops_and_the_next_takes_over(
     relay.refuse = lambda *_: None
     screen_archive(f"{bucket}/in", tmp_path)
     assert [row["status"] for row in rows_of(tmp_path).values()] == ["ok"] * count
+
+
+def test_a_file_that_ran_out_of_memory_keeps_its_referral_and_is_tried_again(tmp_path, night):
+    (path,) = fill(tmp_path / "in", 1)
+    mark(path, "POISON")
+    screen_archive(tmp_path / "in", tmp_path / "out", model=tiny_model("earlier"))
+    before = rows_of(tmp_path / "out")
+    assert "one at a time" in screening(*night, "--rescreen", env=faults(tmp_path)).stderr
+    assert rows_of(tmp_path / "out") == before
+    assert screen_archive(tmp_path / "in", tmp_path / "out", rescreen=True).counts.refer == 1
+
+
+def test_a_read_that_blocks_is_given_up(tmp_path, monkeypatch):
+    (path,) = fill(tmp_path / "in", 1)
+    read, never = Disk.read, threading.Event()
+    monkeypatch.setattr(fetch, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(Disk, "read", lambda *a: never.wait() if a[1] == str(path) else read(*a))
+    with pytest.raises(IncompleteRun, match="does not answer"):
+        screen_archive(tmp_path / "in", tmp_path / "out", model=tiny_model())
+
+
+def test_large_files_take_turns(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "_slots", lambda: 1)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert room.is_large(imagecodecs.png_encode(np.zeros((5000, 5000), np.uint8)))
+    assert not room.is_large(photograph())
+    entered = threading.Event()
+
+    def enter():
+        with room.room_for_a_large_file():
+            entered.set()
+
+    with room.room_for_a_large_file():
+        threading.Thread(target=enter).start()
+        assert not entered.wait(0.2)
+    assert entered.wait(PATIENCE_SECONDS)

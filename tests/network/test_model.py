@@ -36,7 +36,7 @@ def test_the_label_changes_with_the_settings():
         (safetensors.numpy.save({"a": np.zeros(1)}), "not a screening model"),
         (model_with("drusen").data[:-3], "cut short"),
         (model_with("drusen").data[:-1] + b"\x01", "damaged"),
-        (model_with("drusen").data.replace(b'format\\": 2', b'format\\": 9'), "Upgrade"),
+        (model_with("drusen").data.replace(b'format\\": 3', b'format\\": 9'), "Upgrade"),
         (model_with("drusen").data.replace(b"lesions", b"unknown"), "bad setting"),
         (model_with("drusen").data.replace(b"drusen", b"Drusen"), "cannot be a column"),
     ],

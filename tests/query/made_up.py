@@ -36,7 +36,12 @@ def store_run(output, images, night=1, model=None):
     )
     writer.adopt(model)
     seen = {row["path"]: row["screened_at"] for row in writer.index().to_pylist()}
-    shared = {"model": model.label, "run_id": run.run_id, "screened_at": started}
+    shared = {
+        "model": model.label,
+        "run_id": run.run_id,
+        "screened_at": started,
+        "grading": model.grading,
+    }
     shared |= {f"{name}_{part}": 0 for name in model.classes for part in ("count", "score")}
     rows = [{"path": f"/gone/{night}-{n}.jpg"} | shared | row for n, row in enumerate(images)]
     rows = [{"sha256": row["path"]} | row | {"replaces": seen.get(row["path"])} for row in rows]

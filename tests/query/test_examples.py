@@ -17,6 +17,8 @@ def results(tmp_path_factory):
     first = [
         image("clear", "worse", "left", MAY),
         image("refer", "worse", "left", JUNE, path="/worse", referral_score=0.7),
+        image("refer", "one eye", "left", MAY, grade=3, referral_score=0.1),
+        image("clear", "one eye", "right", MAY),
         image("clear", "other model", "left", MAY),
         image("clear", "flips", "left", MAY, path="/flips"),
         image("clear", "stays", "left", MAY, path="/stays"),
@@ -30,13 +32,22 @@ def results(tmp_path_factory):
         image("clear", "stays", "left", MAY, path="/stays"),
     ]
     store_run(output, first)
-    return store_run(output, second, night=2, model=load_model().replace(name="newer"))
+    model = load_model()
+    cautious = model.replace(
+        decision=model.settings.decision.model_copy(update={"threshold": 0.01})
+    )
+    both = [
+        image("refer", "one eye", eye, JUNE, grade=3, referral_score=0.1)
+        for eye in ("left", "right")
+    ]
+    store_run(output, both, night=2, model=cautious)
+    return store_run(output, second, night=3, model=model.replace(name="newer", decision=None))
 
 
 ANSWERS = {
     "Tonight's referrals": ["other model", "flips"],
     "Who has to come back": ["comes back"],
-    "Who got worse since the last visit": ["worse"],
+    "Who got worse since the last visit": ["one eye", "worse"],
     "Which decisions a new model flips": ["/flips"],
 }
 
@@ -59,4 +70,4 @@ def test_every_library_gives_the_same_rows(results, library, monkeypatch):
     monkeypatch.chdir(results.parent)
     names = {}
     exec(PYTHON[library], names)
-    assert pa.table(names["referred"])["path"].to_pylist() == ["/flips", "/other", "/worse"]
+    assert pa.table(names["referred"])["path"].to_pylist()[:3] == ["/flips", "/other", "/worse"]

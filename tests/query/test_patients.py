@@ -66,3 +66,33 @@ def test_the_docs_describe_every_column(tmp_path):
     cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     columns = query_results(store_run(tmp_path, []), "FROM patients").column_names
     assert re.findall(r"\w+", cells) == columns
+
+
+FIELDS = {
+    "one field each": ("Lm Rm", "clear"),
+    "two fields each": ("Lm Ld Rm Rd", "clear"),
+    "a field retaken": ("Lm Ld! Ld Rm Rd", "clear"),
+    "unknown field retaken": ("Lm L?! Rm", "clear"),
+    "a programme's own names": ("L1 L2 R1 R2! R2", "clear"),
+    "no anatomy": ("L? L?! R? R?", "clear"),
+    "the disc failed": ("Lm Ld! Rm", "field_not_retaken"),
+    "fewer than its fellow": ("Lm L?! Rm Rd", "field_not_retaken"),
+    "of neither eye": ("Lm ??! Rm Rd", "field_not_retaken"),
+    "own name not retaken": ("L1 L2 R1 R2!", "field_not_retaken"),
+    "the macula failed": ("Lm! Ld Rm Rd", "macula_not_cleared"),
+    "never photographed": ("Ld Rm", "macula_not_cleared"),
+}
+"""Each picture is its eye and field, with a mark if it is ungradable."""
+
+
+def test_an_eye_is_cleared_on_its_macula_and_a_retake_is_of_the_same_field(tmp_path):
+    words = {"L": "left", "R": "right", "m": "macula", "d": "disc", "?": None}
+    rows = [
+        image(
+            "recapture" if failed else "clear", patient, words[eye], field=words.get(field, field)
+        )
+        for patient, (pictures, _) in FIELDS.items()
+        for eye, field, *failed in pictures.split()
+    ]
+    found = patients(store_run(tmp_path, rows), "patient_id, coalesce(reason, action)")
+    assert dict(found) == {patient: outcome for patient, (_, outcome) in FIELDS.items()}

@@ -14,40 +14,19 @@ from screening.errors import UsageError
 from screening.reasons import Reason
 from screening.results import writer as writing
 from screening.results.bars import Bars
-from screening.results.folder import ResultsFolder, directory_at
+from screening.results.folder import ResultsFolder
 from screening.results.forget import erase
-from screening.results.writer import Writer
 from screening.sources.listing import SCHEMA
-from screening.storage.disk import Disk
-from tests.archives import made_up, new_writer, publish, rows_of, tiny_model
-
-
-class Killed(BaseException):
-    pass
-
-
-def interrupted_writer(output, step, event):
-    """A writer before whose `step`th change to storage `event` happens. Also tells if it did."""
-    writer = Writer(directory_at(output))
-    store, steps, happened = writer.directory.store, itertools.count(), []
-
-    def watched(change):
-        def call(*arguments, **options):
-            if next(steps) == step:
-                happened.append(True)
-                event()
-            return change(*arguments, **options)
-
-        return call
-
-    # On S3 a move is several requests, and the writer may stop between any two.
-    for name in ("write", "create", "move_once", "delete") if type(store) is Disk else ("_call",):
-        setattr(store, name, watched(getattr(store, name)))
-    return writer, happened
-
-
-def die():
-    raise Killed
+from tests.archives import (
+    Killed,
+    die,
+    interrupted_writer,
+    made_up,
+    new_writer,
+    publish,
+    rows_of,
+    tiny_model,
+)
 
 
 def owners(output):

@@ -8,6 +8,7 @@ import pytest
 from screening.errors import UsageError
 from screening.sources.identity import Identity, parse_day
 from screening.sources.manifest import read_manifest
+from screening.sources.manifest_columns import Reading, parse_headers
 
 CLEAN = (
     "path,patient_id,eye,taken_on,name\n"
@@ -20,8 +21,9 @@ EXPECTED = {
 }
 
 
-def read(text, keep=(), location="/cohort/m.csv"):
-    return read_manifest(location, text if isinstance(text, bytes) else text.encode(), keep)
+def read(text, keep=(), location="/cohort/m.csv", column=(), **options):
+    reading = Reading(keep, parse_headers(column), **options)
+    return read_manifest(location, text if isinstance(text, bytes) else text.encode(), reading)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +41,10 @@ def read(text, keep=(), location="/cohort/m.csv"):
         CLEAN.replace("a/é", "a\\é").replace("b.jpg", "/cohort/./b.jpg"),
         CLEAN.encode().replace(b"Ann", b"Ren\xe9e"),
         CLEAN + "b.jpg,7,OD,2024-03-25,Bob\n",
+        CLEAN.replace(
+            "path,patient_id,eye,taken_on", "File Name,NHS Number,Laterality,Capture Date"
+        ),
+        CLEAN.replace("patient_id,eye,taken_on,name", "MRN,Side,date,Date of birth"),
     ],
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(saved):
@@ -73,7 +79,11 @@ def test_parquet_types_become_text_and_days():
         (CLEAN + ",8,right,,\n", [], "line 4: the path is empty"),
         (CLEAN.replace("Ann", '"Ann'), [], "unexpected end"),
         ("path\na,b.jpg\n", [], "line 2: more cells"),
-        (CLEAN.replace("path", "file"), [], "no column 'path'"),
+        (CLEAN.replace("path", "where"), [], "no column 'path'"),
+        (CLEAN.replace("patient_id", "Kennung"), [], "--column 'patient_id=Kennung'"),
+        (CLEAN.replace("eye", "Auge"), [], "--column 'eye=Auge'"),
+        (CLEAN.replace("taken_on", "Datum"), [], "--column 'taken_on=Datum'"),
+        (CLEAN.replace("taken_on,name", "date,Visit Date"), [], "both 'date' and 'Visit Date'"),
         (CLEAN.replace("name", "Eye"), [], "two columns 'eye'"),
         (CLEAN, ["site"], "no column 'site'"),
         (CLEAN.encode().replace(b"0042", b"\xe942"), [], "line 2: not UTF-8"),
@@ -95,3 +105,20 @@ def test_dates_with_one_reading(text):
 def test_dates_with_two_readings_or_none(text):
     with pytest.raises(ValueError, match="YYYY-MM-DD"):
         parse_day(text)
+
+
+@pytest.mark.parametrize("option", ["patient_id=Kennung", "kennung = Patient ID"])
+def test_any_header_can_be_mapped(option):
+    assert read(CLEAN.replace("patient_id", "Kennung"), column=[option]) == EXPECTED
+
+
+def test_a_column_can_be_done_without():
+    listed = read(CLEAN.replace("patient_id", "Kennung"), column=["patient_id="])
+    assert {identity.patient_id for identity in listed.values()} == {None}
+
+
+def test_an_order_settles_a_date_and_is_held_to():
+    assert [parse_day("01/02/2024", order).month for order in ("dmy", "mdy")] == [2, 1]
+    assert parse_day("2024-02-01", "dmy") == parse_day("1 Feb 24", "dmy") == date(2024, 2, 1)
+    with pytest.raises(ValueError, match="in the order dmy"):
+        parse_day("02/13/2024", "dmy")

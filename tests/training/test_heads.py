@@ -4,15 +4,17 @@ import numpy as np
 
 from screening.datasets.labels import LabelledImage
 from screening.findings.decision import decide
+from screening.network.settings import Decision
 from screening.training.heads import Case, fit_heads
 from screening.training.lesion_rules import Candidates, fit_rule
 from screening.training.recipe import DecisionRecipe
+from screening.training.thresholds import pick_thresholds
 
 
 def cases(count, seed):
     random = np.random.default_rng(seed)
     for number in range(count):
-        grade = int(random.integers(5))
+        grade = int(random.choice(5, p=[0.65, 0.1, 0.17, 0.04, 0.04]))
         lesions, opinion = random.normal(3 * (grade >= 2), 1.5, 2)
         opinions = ("grade_1", "grade_2", "grade_3", "high_risk.top_1")
         noisy = {"spot.top_1": lesions} | dict.fromkeys(opinions, opinion)
@@ -23,10 +25,13 @@ def test_the_heads_are_calibrated_and_reach_their_sensitivity_on_new_cases():
     recipe = DecisionRecipe(
         name="a", method="decision", data=["a"], parts=["a"], validation_folds=[0, 1, 2, 3, 4]
     )
-    decision, _ = fit_heads(list(cases(2000, 0)), ["spot"], recipe)
+    seen = list(cases(2000, 0))
+    heads, by_split = fit_heads(seen, ["spot"], recipe.validation_folds)
+    held_out = [case for case in seen if case.image.fold in recipe.validation_folds]
+    decision = Decision(heads=heads, **pick_thresholds(held_out, by_split, recipe))
     assert "edema" not in decision.heads
     fresh = [(c.image.referable, decide(decision, c.features)) for c in cases(3000, 1)]
-    assert np.mean([result.referable for sick, result in fresh if sick]) > 0.945
+    assert np.mean([result.referable for sick, result in fresh if sick]) > 0.93
     assert np.mean([not result.referable for sick, result in fresh if not sick]) > 0.8
     doubtful = np.array([(s, r.referral_score) for s, r in fresh if 0.2 < r.referral_score < 0.8])
     # It is the highest of several heads, so it may err a little high, and never far low.

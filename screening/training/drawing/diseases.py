@@ -109,7 +109,10 @@ def _fibrosis(easel: Easel) -> Plane:
         for _ in range(random.integers(6, 30)):
             wander = np.cumsum(random.normal(0, width / 3, path.shape), axis=0)
             strand = (path + wander + random.normal(0, width / 2, 2))[random.integers(5) :]
-            thickness, opacity = int(random.integers(1, 2 + width // 2)), random.uniform(0.4, 1)
+            thickness, opacity = (
+                int(random.integers(1, 2 + int(width) // 2)),
+                random.uniform(0.4, 1),
+            )
             cv2.polylines(plane, [strand.astype(np.int32)], False, opacity, thickness)
     sheet = _blurred(plane, random.uniform(0.7, 2.5)) + 0.7 * _blurred(plane, 7)
     cover = (sheet * (0.85 + 0.25 * easel.noise())).clip(0, 1)

@@ -34,8 +34,8 @@ def any_field(retina: Retina, random: Generator) -> Retina:
         mask[:cut] = mask[-cut:] = 0
     disc, fovea = (view @ np.array([*at[:2], 1]) for at in (retina.disc, retina.fovea))
     diameter = retina.disc[2] * np.sqrt(abs(np.linalg.det(linear)))
-    pixels = _light_badly(pixels, fovea, diameter, random)
-    return Retina(pixels, mask, retina.lesions, np.array([*disc, diameter]), fovea)
+    lit = _light_badly(pixels, fovea, diameter, random)
+    return Retina(lit, mask, retina.lesions, np.array([*disc, diameter]), fovea)
 
 
 def _aim(retina: Retina, random: Generator) -> tuple[NDArray[np.float64], float]:
@@ -82,7 +82,7 @@ def _light_badly(
         shade += spot * random.uniform(-1, 0.7) * random.uniform(0.6, 1.2, 3)
     lit = pixels * cv2.resize(np.exp(shade), (SIDE, SIDE))
     if random.random() < 0.4:
-        lit = cv2.GaussianBlur(lit, (0, 0), random.uniform(0.4, 2))
+        lit = np.asarray(cv2.GaussianBlur(lit, (0, 0), random.uniform(0.4, 2)), np.float32)
     mixing = log_uniform(random, 1.7) * (np.eye(3) + random.uniform(-0.15, 0.15, (3, 3)))
     veil = random.uniform(0, 0.75) * (random.random() < 0.5)
     matrix = np.column_stack([(1 - veil) * mixing, veil * random.uniform(40, 170, 3)])
