@@ -60,7 +60,7 @@ def unfit_reason(
 ) -> Reason | None:
     """Why the picture cannot be judged. A model may have no `outputs`, and know no `anatomy`.
 
-    `evident` says that it more likely shows serious disease than not.
+    `evident` says that it plainly shows serious disease.
     """
     limits = TO_REFER if refer else TO_CLEAR
     red, green, blue = exposure.red, exposure.green, exposure.blue

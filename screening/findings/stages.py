@@ -10,7 +10,7 @@ from screening.columns import lesion_schema
 from screening.errors import ScreeningError
 from screening.findings.anatomy import Anatomy, find_anatomy
 from screening.findings.components import Components, checked_logits, find_components
-from screening.findings.decision import LIKELY, decide, weighed_features
+from screening.findings.decision import decide, weighed_features
 from screening.findings.features import EXUDATE, image_features
 from screening.findings.findings import Findings, blank_row, unread_row
 from screening.findings.fitness import unfit_reason
@@ -23,6 +23,8 @@ from screening.reasons import Reason, Unfit
 from screening.retina.exposure import Exposure, measure_exposure
 from screening.retina.frame import Frame, frame_retina
 
+EVIDENT = 0.9
+"""A score from which disease may be what hides the landmarks."""
 SURE_LANDMARK = 0.8
 """A picture that cannot be judged is still given a field, if its landmark is this plain."""
 
@@ -86,7 +88,7 @@ def describe(prepared: Prepared, prediction: Prediction | None, model: Model) ->
 
     field = known and known.field
     refer = row["action"] != "clear"
-    evident = max(row.get("referral_score") or 0, row.get("other_score") or 0) >= LIKELY
+    evident = max(row.get("referral_score") or 0, row.get("other_score") or 0) >= EVIDENT
     if reason := unfit_reason(prepared.exposure, prediction.outputs, known, refer, evident):
         sure = field in ("disc", "macula") and anatomy.sureness[field == "macula"] >= SURE_LANDMARK
         return _unjudged(model, reason, None, prepared.facts | {"field": field if sure else None})

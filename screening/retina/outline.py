@@ -97,6 +97,11 @@ def _differs(small: MatLike, color: NDArray[np.float64]) -> MatLike:
 
 def _oval_radius(points: NDArray[np.float64]) -> float | None:
     """For a field that resizing has squashed: the radius of a circle of the same area."""
+    if len(points):  # It may be cut at top and bottom too.
+        rows = points[:, 1]
+        points = points[
+            np.minimum(rows - rows.min(), rows.max() - rows) > RIM_TOLERANCE * np.ptp(rows)
+        ]
     if len(points) < SEARCH_SIZE / 2:
         return None
     center, axes, degrees = cv2.fitEllipse(points.astype(np.float32))

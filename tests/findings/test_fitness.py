@@ -83,3 +83,8 @@ def test_it_takes_a_better_picture_to_clear_than_to_refer():
 def test_quality_falls_with_blur():
     sharp, soft = (screen_image(p).summary for p in (diseased(), WAYS["blur 0.2%"](diseased())))
     assert sharp["quality_score"] > soft["quality_score"]
+
+
+def test_a_squashed_field_that_is_cut_too_is_whole():
+    squashed = cv2.resize(healthy()[150:-150], (900, 900), interpolation=cv2.INTER_AREA)
+    assert screen_image(np.pad(squashed, ((4, 4), (4, 4), (0, 0)))).summary["status"] == "ok"
