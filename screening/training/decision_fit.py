@@ -97,10 +97,12 @@ def _validation(cases: Sequence[Case], by_split: Sequence[Decision]) -> Iterator
         ]
         sick, scores, cleared = np.array(own).T
         with np.errstate(invalid="ignore"):
-            yield (
-                f"  {camera}: {len(own)} images, AUROC {roc_area(sick, scores, np.ones(len(own))):.3f}, "
-                f"sensitivity {share(1 - cleared, sick):.3f}, specificity {share(cleared, 1 - sick):.3f}"
-            )
+            auroc = roc_area(sick, scores, np.ones(len(own)))
+            sensitivity, specificity = share(1 - cleared, sick), share(cleared, 1 - sick)
+        yield (
+            f"  {camera}: {len(own)} images, AUROC {auroc:.3f}, "
+            f"sensitivity {sensitivity:.3f}, specificity {specificity:.3f}"
+        )
 
 
 def _graded(recipe: DecisionRecipe, images: Sequence[LabelledImage]) -> list[LabelledImage]:
