@@ -60,7 +60,13 @@ class Scripted:
             reason = Reason.BLURRED if action == "recapture" else Reason.CORRUPT
             return Verdict(unread_row(self.model, reason) | facts)
         count = 2 * (action == "refer")
-        row = {"status": "ok", "action": action, "grade": count, "spot_count": count}
+        row = {
+            "status": "ok",
+            "action": action,
+            "grade": count,
+            "spot_count": count,
+            "geometry": {},
+        }
         row |= {
             "spot_score": 0,
             "smudge_score": 0,

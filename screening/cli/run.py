@@ -29,7 +29,8 @@ def run(
     window: WindowOption = None,
     stride: StrideOption = None,
     rescreen: Annotated[
-        bool, Option("--rescreen", help="Also replace the rows that earlier models judged.")
+        bool,
+        Option("--rescreen", help="Also hash every file, and replace the rows of earlier models."),
     ] = False,
     limit: Annotated[
         int | None, Option(metavar="N", help="Screen at most N files, the newest first.")

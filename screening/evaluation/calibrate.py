@@ -71,7 +71,8 @@ def calibrate(
 
     threshold = safe_threshold(list(lowest.values()), sensitivity, confidence)
     missed = sum(score < threshold for score in lowest.values())
-    cleared = np.where(others, scores < threshold, np.nan)
+    unusual = gradings["other_score"] >= decision.other_threshold
+    cleared = np.where(others, (scores < threshold) & ~unusual, np.nan)
     specificity = measure_share(cleared, [i.patient for i in images])
     assert specificity is not None
     note = f"{sensitivity:.1%} sensitivity, {confidence:.0%} confidence, {len(lowest)} patients"

@@ -8,7 +8,7 @@ from screening.sources.claims import IDENTITY, SOURCES
 from screening.storage.store import FETCH_FAILURES, NO_VERDICT, STORAGE_FAILURES
 
 DONE_COLUMNS = (
-    *("path", "reason", "file_size", "file_version", "file_stamp", "sha256"),
+    *("path", "reason", "file_size", "file_version", "file_stamp", "sha256", "geometry"),
     *("model", "run_id", "screened_at", *IDENTITY),
 )
 """Of the index."""
@@ -38,7 +38,10 @@ COMPARE = f"""
             done.path IS NULL OR list_contains($fetch_failures, done.reason) IS TRUE AS unread,
             list_contains($no_verdict, done.reason) IS TRUE AS no_verdict,
             $rescreen AS rescreen,
-            $rescreen AND (done.model != $model) IS TRUE AS outdated,
+            -- A row of format 1 lacks its geometry, features and outlines.
+            $rescreen AND done.path IS NOT NULL AND (
+                done.model != $model OR (done.reason IS NULL AND done.geometry IS NULL)
+            ) AS outdated,
             (file.size = done.file_size AND file.version = done.file_version AND (
                 file.stamp IS NOT DISTINCT FROM done.file_stamp
                 -- Format 1 kept no stamp, but a replacement came after the screening.

@@ -131,7 +131,7 @@ def _stand_ins(rows: pa.Table) -> pa.Table:
         status=lost.status,
         reason=lost.value,
         detail=lost.detail,
-        **dict.fromkeys(("grade", "priority", "referral_reason")),
+        **dict.fromkeys(("grade", "priority", "referral_reason", "geometry")),
     )
 
 

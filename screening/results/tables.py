@@ -11,7 +11,7 @@ from screening.storage import layout
 
 INDEXED = (
     *("path", "action", "status", "reason", "grade", "priority", "referral_reason"),
-    *("file_size", "file_version", "file_stamp", "sha256"),
+    *("file_size", "file_version", "file_stamp", "sha256", "geometry"),
     *("model", "run_id", "screened_at", "cause", *IDENTITY),
 )
 

@@ -15,7 +15,7 @@ from screening.sources.listing import SCHEMA, Listing
 from screening.storage.layout import INDEX
 
 FILE = {"path": "a", "size": 1, "version": "v1", "modified": 0}
-ROW = {"path": "a", "file_size": 1, "file_version": "v1", "model": "now"}
+ROW = {"path": "a", "file_size": 1, "file_version": "v1", "model": "now", "geometry": {}}
 
 
 def plan(files, rows, **settings):
@@ -42,6 +42,7 @@ def plan(files, rows, **settings):
         ({}, {"model": "earlier"}, False, None),
         ({}, {"model": "earlier"}, True, "rescreen"),
         ({}, {"reason": "crashed"}, False, "rescreen"),
+        ({}, {"geometry": None}, True, "rescreen"),
         ({}, {"reason": "lost"}, False, "rescreen"),
     ],
 )
