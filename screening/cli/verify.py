@@ -34,7 +34,7 @@ def verify(
     if found.lost:
         typer.echo(f"Results lost, of files that are gone: {found.lost:,}. Their reason is `lost`.")
     if any(name.startswith("history/") for name in found.repaired):
-        typer.echo("What the repaired parts of the history held is gone.")
+        typer.echo("The repaired parts of the history keep only their overwritten photographs.")
     for why in found.unlisted:
         typer.echo(f"A source could not be listed again, so some of its files may lack rows. {why}")
     typer.echo(f"Sound: {found.files:,} files are as the commits say.")

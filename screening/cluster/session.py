@@ -81,7 +81,9 @@ def _start(cpus: int | None, options: dict[str, Any]) -> None:
             **options,
         )
     except (OSError, ValueError, RuntimeError) as error:
-        raise ScreeningError(f"Ray did not start: {_first_line(error)}") from error
+        raise ScreeningError(
+            f"Ray did not start. It needs a short, writable TMPDIR. {_first_line(error)}"
+        ) from error
 
 
 def _join(address: str, options: dict[str, Any]) -> None:

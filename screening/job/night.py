@@ -122,6 +122,8 @@ class Night:
         writer, plan, run = self.writer, self._plan, self._run
         # What is outstanding goes in first and comes out last, so no moment clears a visit early.
         set_waiting(writer, plan.waiting)
+        if plan.bars:
+            writer.journal.commit(lambda draft: writer.now().state.save(draft, plan.bars))
         writer.restate(plan.restated)
         writer.retract(self._mistyped)
         ended = self._ended.filter(pc.invert(among(self._ended, plan.waiting["path"])))

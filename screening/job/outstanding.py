@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 
 from screening.columns import conform, with_columns
 from screening.job.fetch import Fetcher
+from screening.job.recognize import likenesses
 from screening.job.tasks import TASK_SCHEMA, batches
 from screening.reasons import Reason, Unfit
 from screening.results.bars import Bars, Row
 from screening.results.editor import among, at_paths
 from screening.results.tables import WAITING_SCHEMA
-from screening.results.waiting import CHANGED, FORGOTTEN, NEW, UNCONFIRMED, set_waiting
+from screening.results.waiting import FORGOTTEN, UNCONFIRMED, set_waiting
 from screening.results.writer import Writer
-from screening.sources.claims import FILE, IDENTITY, only, overlay, said_by
+from screening.sources.claims import FILE, IDENTITY, SOURCES, overlay, said_by, strength
 from screening.sources.listing import Listing
 from screening.storage.layout import INDEX, WAITING
 from screening.storage.locations import join
@@ -29,16 +30,42 @@ VISIT = ("patient_id", "taken_on")
 column = pc.field
 
 
-def remembered(files: pa.Table, waiting: pa.Table) -> pa.Table:
-    """The listing, with what earlier sources said of those of its files that still wait."""
-    if not len(waiting := waiting.filter(among(waiting["why"], [NEW, CHANGED]))):
-        return files
-    earlier = at_paths(waiting.select(["path", "version", "stamp"]), files["path"])
-    same = pc.and_(
-        *(pc.equal(earlier[k].fill_null(""), files[k].fill_null("")) for k in ("version", "stamp"))
+def remembered(files: pa.Table, waiting: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The listing with what earlier sources said of its waiting files, and the words in doubt.
+
+    A word is in doubt where the file has been touched since, and no source as strong repeats it.
+    """
+    if not len(waiting := waiting.filter(column("why") != FORGOTTEN)):
+        return files, waiting
+    unlisted = waiting.filter(pc.invert(among(waiting["path"], files["path"])))
+    waiting = pa.concat_tables(
+        [waiting.filter(among(waiting["path"], files["path"])), _followed(unlisted, files)]
     )
-    same = pc.or_(same, earlier["version"].is_null())  # It was listed before it came.
-    return overlay(files, at_paths(waiting, only(same, files["path"])))
+    listed = at_paths(files.select(["path", "version", "stamp", "said_by"]), waiting["path"])
+    same = pc.and_(
+        *(pc.equal(waiting[k].fill_null(""), listed[k].fill_null("")) for k in ("version", "stamp"))
+    )
+    same = pc.or_(same, waiting["version"].is_null())  # It was listed before it came.
+    same = pc.and_not(same, pc.equal(waiting["why"], UNCONFIRMED))
+    old, new = (
+        strength(pc.struct_field(each["said_by"], "patient_id")) for each in (waiting, listed)
+    )
+    # A header is read again with its file, so its word is never missed.
+    doubted = pc.and_not(pc.greater(old, pc.max_element_wise(new, SOURCES.index(FILE))), same)
+    said = at_paths(waiting.filter(same).select(["path", *IDENTITY]), files["path"])
+    return overlay(files, said), with_columns(waiting.filter(doubted), why=UNCONFIRMED)
+
+
+def _followed(unlisted: pa.Table, files: pa.Table) -> pa.Table:
+    """Those whose files have gone while one like them has come, under the paths of those."""
+    paths = pa.nulls(len(unlisted), pa.string())
+    for ours, theirs in (
+        zip(likenesses(unlisted), likenesses(files), strict=True) if len(unlisted) else ()
+    ):
+        paths = pc.coalesce(paths, files["path"].take(pc.index_in(ours, theirs, skip_nulls=True)))
+    found = Stores().find(unlisted["path"].filter(paths.is_valid()).to_pylist())
+    gone = among(unlisted["path"], [file.path for file in found if file.fault is Reason.MISSING])
+    return with_columns(unlisted, path=paths).filter(gone)
 
 
 def waiting_rows(files: pa.Table, why: object, source: str, bars: Bars) -> pa.Table:
@@ -71,7 +98,8 @@ def no_longer_waiting(listing: Listing, waiting: pa.Table, bars: Bars) -> pa.Chu
     )
     disputes = among(rest["why"], [FORGOTTEN, UNCONFIRMED])
     # A file of another source may lie on a share that is not mounted, unless it has moved here.
-    here = pc.and_(among(rest["version"], files["version"]), pc.is_in(rest["size"], files["size"]))
+    alike = zip(likenesses(rest), likenesses(files if len(rest) else files[:0]), strict=True)
+    here = pc.or_(*(among(ours, theirs) for ours, theirs in alike))
     doubtful = rest["path"].filter(pc.and_not(pc.or_(own, here), disputes)).to_pylist()
     gone = [file.path for file in Stores().find(doubtful) if file.fault is Reason.MISSING]
     settled = rest["path"].filter(pc.and_(own, disputes))

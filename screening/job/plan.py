@@ -8,6 +8,14 @@ import pyarrow.compute as pc
 
 from screening.columns import conform, with_columns
 from screening.job.compare import compare
+from screening.job.left_out import (
+    CHUNK_ROWS,
+    barred_content,
+    barred_unread,
+    is_disputed,
+    new_bars,
+    test_each,
+)
 from screening.job.outstanding import remembered, waiting_rows
 from screening.job.recognize import find_twins, hash_files, may_be_known
 from screening.job.tasks import TASK_SCHEMA
@@ -15,10 +23,8 @@ from screening.results.bars import Bars, Row
 from screening.results.editor import among
 from screening.results.runs import Counts, Settings
 from screening.results.waiting import CHANGED, FORGOTTEN, NEW, UNCONFIRMED
-from screening.sources.claims import MANIFEST, NAME
 from screening.sources.listing import Listing
 
-CHUNK_ROWS = 50_000
 column = pc.field
 
 
@@ -31,6 +37,8 @@ class Plan:
     reused: pa.Table
     """Files whose content has a result at the path `twin`."""
     waiting: pa.Table
+    bars: set[str]
+    """Against new files that the source gives to the forgotten. Another source might not."""
     counts: Counts
 
 
@@ -44,12 +52,13 @@ def make_plan(
     note: Callable[[str], None] = lambda _: None,
 ) -> Plan:
     """`done` is as `compare` takes it. Files whose content may be known are read and hashed."""
-    work = compare(remembered(listing.files, waiting), done, model, settings.rescreen)
+    files, doubted = remembered(listing.files, waiting)
+    work = compare(files, done, model, settings.rescreen)
     work = work.append_column(
-        "barred", _each(work, bars, lambda row: _barred_unread(bars, row, listing))
+        "barred", test_each(work, bars, lambda row: barred_unread(bars, row, listing))
     )
     work = _with_contents(work, done, bars, settings.rescreen, note)
-    stopped = _each(work, bars, lambda row: _barred_content(bars, row))
+    stopped = test_each(work, bars, lambda row: barred_content(bars, row))
     work = with_columns(work, barred=pc.or_(work["barred"], stopped))
     forgotten, work = work.filter(column("barred")), work.filter(~column("barred"))
     work = _with_twins(work, done, model)
@@ -72,7 +81,7 @@ def make_plan(
     tasks = with_columns(conform(due, TASK_SCHEMA), cause=cause)[: settings.limit]
 
     outstanding = work.filter(~column("same") & ~nothing_to_fetch)
-    disputed = forgotten.filter(_each(forgotten, bars, lambda row: _is_disputed(bars, row)))
+    disputed = forgotten.filter(test_each(forgotten, bars, lambda row: is_disputed(bars, row)))
     causes = {row["values"]: row["counts"] for row in pc.value_counts(tasks["cause"]).to_pylist()}
     counts = Counts(
         listed=len(listing.files),
@@ -92,7 +101,14 @@ def make_plan(
         (disputed, FORGOTTEN),
     )
     held = pa.concat_tables(waiting_rows(rows, why, listing.source, bars) for rows, why in groups)
-    return Plan(tasks, restated.sort_by("part"), reused.sort_by("twin_part"), held, counts)
+    return Plan(
+        tasks,
+        restated.sort_by("part"),
+        reused.sort_by("twin_part"),
+        pa.concat_tables([held, doubted]),
+        new_bars(bars, forgotten),
+        counts,
+    )
 
 
 def _with_contents(
@@ -119,13 +135,15 @@ def _with_contents(
 def _with_twins(work: pa.Table, done: pa.Table, model: str) -> pa.Table:
     """Adds `twin`, `twin_part` and `moved`."""
     files = work.filter(column("content").is_valid() & ~column("same"))
+    differs = (column("content") != column("sha256")) | (column("size") != column("file_size"))
+    overwritten = set(work.filter(differs)["path"].to_pylist()) if len(files) else set()
     twins: list[Row | None] = []
     for start in range(0, len(files), CHUNK_ROWS):
         taken = [twin["path"] for twin in twins if twin and twin["moved"]]
         left = done.filter(pc.invert(among(done["path"], taken))) if taken else done
         twins += (
             twin and {key: twin[key] for key in ("path", "part", "moved", "model", "screened_at")}
-            for twin in find_twins(files.slice(start, CHUNK_ROWS), left, model)
+            for twin in find_twins(files.slice(start, CHUNK_ROWS), left, model, overwritten)
         )
     schema = pa.schema(
         [*map(done.field, ("path", "part", "model", "screened_at")), ("moved", pa.bool_())]
@@ -143,47 +161,4 @@ def _with_twins(work: pa.Table, done: pa.Table, model: str) -> pa.Table:
         replaces=pc.if_else(
             moved, found["screened_at"], work["replaces"].cast(found["screened_at"].type)
         ),
-    )
-
-
-def _each(work: pa.Table, bars: Bars, test: Callable[[Row], bool]) -> pa.Array:
-    """The test of each row, none of which can pass unless something was forgotten."""
-    if not bars:
-        return pa.repeat(False, len(work))
-    wanted = {"path", "patient_id", "possible_patients", "said_by", "version", "stamp", "modified"}
-    wanted |= {"has_row", "unread", "content", "same"}
-    chunks = work.select(list(wanted.intersection(work.column_names))).to_batches(CHUNK_ROWS)
-    return pa.array((test(row) for chunk in chunks for row in chunk.to_pylist()), pa.bool_())
-
-
-def _barred_unread(bars: Bars, file: Row, listing: Listing) -> bool:
-    if bars.names_patient(file):
-        return True
-    if file["unread"] and bars.stops_content(file["path"], file["version"], file["patient_id"]):
-        return True
-    if (since := bars.state.paths_barred_at) is None or not bars.stops_path(file["path"]):
-        return False
-    # Format 1 did not keep whose file it was. So another patient takes a new file or a new word.
-    source = (file["said_by"] or {}).get("patient_id")
-    replaced_at = (
-        int(file["stamp"].partition(":")[0]) / 1e9 if file["stamp"] and source != NAME else 0
-    )
-    new_word = source == MANIFEST and bars.state.paths_of_patients
-    return max(file["modified"], replaced_at, new_word * (listing.manifest_modified or 0)) <= since
-
-
-def _barred_content(bars: Bars, file: Row) -> bool:
-    hashed = file["content"] is not None and not file["same"]
-    return hashed and bars.stops_content(file["path"], file["content"], file["patient_id"])
-
-
-def _is_disputed(bars: Bars, file: Row) -> bool:
-    """Whether a file that is left out may matter to somebody who was not forgotten."""
-    if file["has_row"]:
-        return True
-    named = file["patient_id"] is not None and not bars.names_patient(file)
-    return (
-        named
-        and file["content"] is not None
-        and not bars.has("removed", file["content"], file["patient_id"])
     )

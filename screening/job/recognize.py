@@ -19,7 +19,7 @@ from screening.results.staged import nest
 from screening.results.writer import Writer
 from screening.sources.claims import IDENTITY, from_the_file, is_weaker, overlay
 from screening.storage.layout import IMAGES, LESIONS
-from screening.storage.locations import name_of
+from screening.storage.locations import name_of, parent
 from screening.storage.store import NO_VERDICT
 from screening.storage.stores import Stores, content_hash
 
@@ -33,13 +33,11 @@ def may_be_known(work: pa.Table, done: pa.Table, bars: Bars) -> pa.ChunkedArray:
     likely = pc.equal(work["size"], work["file_size"]).fill_null(False)
     if pc.any(same_size).as_py():
         alike = done.filter(pc.is_in(done["file_size"], work["size"]))
-        for ours, theirs in (
-            (work["version"], alike["file_version"]),
-            (_names(work["path"]), _names(alike["path"])),
-        ):
-            likely = pc.or_(
-                likely, among(_sized(work["size"], ours), _sized(alike["file_size"], theirs))
-            )
+        alike = alike.select(["path", "file_size", "file_version"]).rename_columns(
+            ["path", "size", "version"]
+        )
+        for ours, theirs in zip(likenesses(work), likenesses(alike), strict=True):
+            likely = pc.or_(likely, among(ours, theirs))
     if bars:
         sizes = [size for size in pc.unique(work["size"]).to_pylist() if bars.has("size", size)]
         barred = pc.is_in(work["size"], pa.array(sizes, pa.int64()))
@@ -61,27 +59,39 @@ def hash_files(files: pa.Table) -> Iterator[str | None]:
             yield each if isinstance(each, str) else None
 
 
-def find_twins(files: pa.Table, done: pa.Table, model: str) -> list[Row | None]:
+def find_twins(
+    files: pa.Table, done: pa.Table, model: str, overwritten: set[str]
+) -> list[Row | None]:
     """For each file, a row that judged its `content` elsewhere, and whether the file `moved`."""
     judged = pc.and_not(among(done["sha256"], files["content"]), among(done["reason"], NO_VERDICT))
     rows = done.filter(judged).drop_columns(["extra", "possible_patients"]).to_pylist()
     gone = {f.path for f in Stores().find(row["path"] for row in rows) if f.fault is Reason.MISSING}
+    gone |= overwritten
     vacated: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
     current = {row["sha256"]: row for row in rows if row["model"] == model}
     for row in rows:
         for name in (name_of(row["path"]), None) if row["path"] in gone else ():
             vacated[row["sha256"], name].append(row)
 
+    listed = files.select(["path", "content", "has_row", "stamp", "version", *IDENTITY]).to_pylist()
+    # Where its neighbors have moved the same way, a file that differs has been corrected.
+    ways = {
+        (parent(row["path"]), parent(file["path"]))
+        for file in listed
+        for row in vacated[file["content"], name_of(file["path"])]
+        if _is_same_file(file, row)
+    }
+
     def twin(file: Row) -> Row | None:
         for name in () if file["has_row"] else (name_of(file["path"]), None):
             for row in vacated[file["content"], name]:
-                if row["path"] in gone and _is_same_file(file, row):
+                with_the_rest = name and (parent(row["path"]), parent(file["path"])) in ways
+                if row["path"] in gone and (with_the_rest or _is_same_file(file, row)):
                     gone.remove(row["path"])
                     return {**row, "moved": True}
         return {**current[file["content"]], "moved": False} if file["content"] in current else None
 
-    columns = ["path", "content", "has_row", "stamp", "version", *IDENTITY]
-    return list(map(twin, files.select(columns).to_pylist()))
+    return list(map(twin, listed))
 
 
 def reuse(writer: Writer, files: pa.Table, run_id: str) -> None:
@@ -133,9 +143,8 @@ def _is_same_file(file: Row, row: Row) -> bool:
     )
 
 
-def _names(paths: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(paths, "^.*/", "")
-
-
-def _sized(sizes: pa.ChunkedArray, texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(sizes.cast(pa.string()), texts, "/")
+def likenesses(files: pa.Table) -> list[pa.ChunkedArray]:
+    """What a file tends to keep when it moves: its size with its time, and with its name."""
+    names = pc.replace_substring_regex(files["path"], "^.*/", "")
+    sizes = files["size"].cast(pa.string())
+    return [pc.binary_join_element_wise(sizes, each, "/") for each in (files["version"], names)]

@@ -53,6 +53,8 @@ strays AS (
     SELECT DISTINCT unnest(possible_patients) AS patient_id FROM (
         SELECT possible_patients FROM images WHERE patient_id IS NULL AND action != 'clear'
         UNION ALL SELECT possible_patients FROM waiting WHERE patient_id IS NULL
+        UNION ALL SELECT possible_patients FROM history
+        WHERE patient_id IS NULL AND action = 'refer' AND replaced_by = 'new_content'
     )
 ),
 -- Until its header is read, a file may belong to any visit that was on record when it was written.

@@ -62,11 +62,12 @@ once AS (
 ),
 pushed_out AS (
     SELECT
-        path, sha256, patient_id, taken_on, eye, possible_patients, action, reason, grade,
+        path, sha256, patient_id, taken_on, eye, field, possible_patients, action, reason, grade,
         referral_score, priority, referral_reason, model, coalesce(grading, model) AS grading,
         screened_at
-    FROM history WHERE replaced_by IN ('new_content', 'loss')
-    QUALIFY 1 = row_number() OVER (
+    FROM history WHERE replaced_by IN ('new_content', 'loss') OR replaced_by IS NULL
+    -- Format 1 did not say why a row left, so of its rows only the referrals count.
+    QUALIFY (replaced_by IS NOT NULL OR action = 'refer') AND 1 = row_number() OVER (
         PARTITION BY coalesce(sha256, path), patient_id, taken_on, eye ORDER BY screened_at DESC
     )
 ),
@@ -80,6 +81,7 @@ replaced AS (
         FROM current WHERE current.path = old.path AND current.patient_id = old.patient_id
             AND current.taken_on IS NOT DISTINCT FROM old.taken_on
             AND (current.eye = old.eye OR old.eye IS NULL)
+            AND (current.field != old.field) IS NOT TRUE
     ))
 )
 SELECT *, 'current' AS kind FROM (
@@ -98,10 +100,10 @@ FROM waiting JOIN images AS old USING (path)
 WHERE old.patient_id IS NOT NULL AND (old.patient_id, old.taken_on, old.eye)
     IS DISTINCT FROM (waiting.patient_id, waiting.taken_on, waiting.eye);
 
--- Only format 1 took these for ids. A programme may number its patients from 0, though.
+-- Format 1 took all of these for ids. A programme may number its patients from 0, though.
 CREATE MACRO _is_nobody(id, said_by) AS
 regexp_full_match(lower(id), _placeholders())
-AND (said_by.patient_id = 'file' OR lower(id) IN ('unknown', 'anonymous'));
+AND (said_by.patient_id = 'file' OR lower(id) IN ('unknown', 'anonymous', 'na', 'null', 'none'));
 
 -- Ids under which the headers of strangers may have met.
 CREATE VIEW _doubtful_ids AS

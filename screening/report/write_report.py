@@ -10,7 +10,7 @@ from datetime import date
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from screening.errors import ScreeningError, UsageError
+from screening.errors import ScreeningError, UsageError, check_text
 from screening.query.views import with_views
 from screening.report.cases import Case, Illustrator, Layers
 from screening.report.defaults import LIMIT, SAMPLE
@@ -54,6 +54,7 @@ def write_report(
     """What `screening report` calls, with the same options."""
     if limit < 1 or sample < 0:
         raise UsageError("The limit must be 1 or more, and the sample 0 or more.")
+    check_text("patient id or run", f"{patient}{run}")
     folder = ResultsFolder.open(output)
     site = Site(folder, to)
 

@@ -15,7 +15,7 @@ lifted    such a path, at which a source has named another patient
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Literal
@@ -49,8 +49,13 @@ class Bars:
         return self.digest(kind, *values) in self.state.forgotten
 
     def names_patient(self, row: Row) -> bool:
-        ids: Iterable[str | None] = row["possible_patients"] or [row["patient_id"]]
-        return any(each is not None and self.has("patient", each) for each in ids)
+        return row["patient_id"] is not None and self.has("patient", row["patient_id"])
+
+    def may_name_patient(self, row: Row, known: Callable[[], Container[str]]) -> bool:
+        """For a name that misses the pattern: it holds a forgotten id, and no `known` one."""
+        ids = [] if row["patient_id"] else row["possible_patients"] or []
+        gone = [each for each in ids if self.has("patient", each)]
+        return bool(gone) and not any(each in known() for each in ids if each not in gone)
 
     def stops_content(self, path: str, content: str | None, patient: str | None) -> bool:
         """`content` is the file's SHA-256, or its version where it could not be read."""

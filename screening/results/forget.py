@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -14,25 +13,18 @@ from screening.errors import ScreeningError, UsageError, check_text
 from screening.reading.limits import MAX_BYTES
 from screening.results.bars import Bars, Row
 from screening.results.directory import Damaged
-from screening.results.editor import among, with_part
 from screening.results.folder import results_at
 from screening.results.journal import Draft
 from screening.results.repair import repair
 from screening.results.runs import read_runs, save_run, scrubbed
-from screening.results.snapshot import Snapshot
-from screening.results.succession import CORRECTION, LOSS, NEW_CONTENT
+from screening.results.tables import CORRECTION
+from screening.results.traces import concerns, find_traces
 from screening.results.waiting import without_forgotten
 from screening.results.writer import Writer
-from screening.sources.claims import FILE
 from screening.storage import layout
 from screening.storage.layout import HISTORY, INDEX, WAITING, WAITING_PART
 from screening.storage.locations import spellings
 from screening.storage.stores import Stores, content_hash
-
-COLUMNS = (
-    *("path", "sha256", "file_size", "file_version", "action", "status"),
-    *("patient_id", "possible_patients", "said_by"),
-)
 
 
 class Receipt(BaseModel):
@@ -82,25 +74,16 @@ def erase(
     return receipt
 
 
-@dataclass(frozen=True)
-class _Traces:
-    """The rows of what is to be forgotten."""
-
-    images: list[Row]
-    history: list[Row]
-    """With their `part`, and their `position` in it."""
-    contents: set[str]
-    """The photographs that are nobody else's."""
-
-
 def _draft(
     writer: Writer, draft: Draft, patient: str | None, paths: Collection[str], repaired: bool
 ) -> Receipt:
     now = writer.now()
     bars = Bars(now.state)
-    traces = _traces(now, patient, paths)
+    traces = find_traces(now, patient, paths)
     waiting = now.read(WAITING)
-    listed = _concerns(waiting, patient, [*paths, *(bars.digest("named", path) for path in paths)])
+    listed = concerns(
+        now, waiting, patient, [*paths, *(bars.digest("named", path) for path in paths)]
+    )
     asked = {bars.digest("named", path) for path in paths}
     asked |= set() if patient is None else {bars.digest("patient", patient)}
     before = asked & now.state.forgotten or any(map(bars.stops_path, paths))
@@ -154,69 +137,6 @@ def _draft(
     return receipt
 
 
-def _traces(now: Snapshot, patient: str | None, paths: Collection[str]) -> _Traces:
-    images = now.read(INDEX, COLUMNS)
-    history = pa.concat_tables(
-        with_part(rows, part).append_column("position", pa.array(range(len(rows)), pa.int64()))
-        for part, rows in now.read_parts(HISTORY, [*COLUMNS, "replaced_by"]).items()
-    )
-    own, past = (
-        rows.filter(_concerns(rows, patient, paths)).to_pylist() for rows in (images, history)
-    )
-    if patient is None and own:
-        # A path may have held other people's photographs before.
-        past = [
-            r
-            for r in past
-            if r["patient_id"] in (None, own[0]["patient_id"]) or r["sha256"] == own[0]["sha256"]
-        ]
-    # A correction has disowned its photograph, and many files are alike in holding none.
-    pictures = [
-        r for r in (*own, *past) if r.get("replaced_by") != CORRECTION and r["status"] != "error"
-    ]
-    contents = {row["sha256"] for row in pictures} - {None}
-    at = {row["path"]: row for row in own}
-    copies, relatives = (
-        [
-            r
-            for r in rows.filter(
-                pc.or_(among(rows["sha256"], contents), among(rows["path"], at))
-            ).to_pylist()
-            if r not in taken
-        ]
-        for rows, taken in ((images, own), (history, past))
-    )
-    displaced = [row for row in relatives if row["replaced_by"] in (NEW_CONTENT, LOSS)]
-    contents -= {row["sha256"] for row in copies if patient is None or _is_anothers(row)}
-    contents -= {row["sha256"] for row in displaced if _is_anothers(row)}
-
-    def is_theirs(row: Row) -> bool:
-        if row["sha256"] in contents:
-            return True
-        if row["path"] not in at or (
-            row in displaced and (row["patient_id"] or row["action"] == "refer")
-        ):
-            return False
-        return row["patient_id"] is None or row["sha256"] == at[row["path"]]["sha256"]
-
-    own += [row for row in copies if row["sha256"] in contents]
-    return _Traces(own, past + list(filter(is_theirs, relatives)), contents)
-
-
-def _is_anothers(row: Row) -> bool:
-    """A header's id does not count, since a stronger source has overruled it for this content."""
-    return row["patient_id"] is not None and (row["said_by"] or {}).get("patient_id") != FILE
-
-
-def _concerns(rows: pa.Table, patient: str | None, paths: Collection[str]) -> pa.ChunkedArray:
-    if patient is None:
-        return among(rows["path"], paths)
-    possible = rows["possible_patients"].combine_chunks()
-    owners = pc.list_parent_indices(possible).filter(pc.equal(possible.flatten(), patient))
-    strays = pc.is_in(pa.array(range(len(rows)), pa.int64()), owners)
-    return pc.or_(among(rows["patient_id"], [patient]), strays)
-
-
 def _hashed(waiting: Sequence[Row], paths: Collection[str]) -> Iterator[Row]:
     """Files that no run has read are read now, so that they stay out under any name."""
     stores = Stores()
@@ -231,7 +151,5 @@ def _hashed(waiting: Sequence[Row], paths: Collection[str]) -> Iterator[Row]:
         yield known | {"sha256": None}
         with suppress(ScreeningError):
             (file,) = stores.find([path])
-            if (file.version, file.stamp) == (row["version"], row["stamp"]) and (
-                file.size or 0
-            ) <= MAX_BYTES:
+            if file.version == row["version"] and (file.size or 0) <= MAX_BYTES:
                 yield known | {"sha256": content_hash(stores.read(path))}

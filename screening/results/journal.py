@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from screening.results.catalog import (
     WHOLE_EVERY,
@@ -25,7 +26,7 @@ from screening.results.catalog import (
     record_name,
 )
 from screening.results.directory import Damaged, Directory, parquet_bytes
-from screening.results.tables import INDEXED
+from screening.results.tables import CORRECTION, INDEXED, RESCREEN
 from screening.storage import layout
 
 T = TypeVar("T")
@@ -61,6 +62,10 @@ class Draft:
         self.put(f"{table}/{part}", parquet_bytes(rows.replace_schema_metadata({STAMP: self._id})))
         if table == layout.IMAGES:
             self.put_part(layout.INDEX, part, rows.select(INDEXED))
+        if table == layout.HISTORY:
+            settled = pc.is_in(rows["replaced_by"], pa.array([RESCREEN, CORRECTION]))
+            kept = rows.select([*INDEXED, "replaced_by"]).filter(pc.invert(settled))
+            self.put_part(layout.OVERWRITTEN, part, kept)
 
     def declare(self, catalog: Catalog) -> None:
         """Make the record whole: the folder holds these files, and those that the draft puts."""

@@ -1,19 +1,22 @@
 """Follows an archive that has moved, by rewriting the paths in its results."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from screening.columns import with_columns
+from screening.columns import conform, with_columns
 from screening.errors import UsageError
 from screening.results.bars import Bars
-from screening.results.editor import among
+from screening.results.editor import among, at_paths
 from screening.results.folder import results_at
 from screening.results.journal import Draft
-from screening.results.writer import Writer
-from screening.storage.layout import HISTORY, IMAGES, LESIONS, WAITING
+from screening.results.writer import PART_IMAGES, Writer
+from screening.sources.claims import IDENTITY, overlay
+from screening.sources.listing import SCHEMA
+from screening.storage.layout import HISTORY, IMAGES, INDEX, LESIONS, WAITING
 from screening.storage.locations import join, locate, spellings
 from screening.storage.stores import Stores
 
@@ -61,6 +64,7 @@ def move_archive(output: Location, old: Location, new: Location) -> int:
         return counts[-1]
 
     writer.journal.commit(partial(_carry_bars, writer, before, after))
+    _merge_doubles(writer, renamed)
     now = writer.journal.commit(lambda _: writer.now())
     for table in (WAITING, HISTORY):
         for part in now.parts(table):
@@ -69,6 +73,21 @@ def move_archive(output: Location, old: Location, new: Location) -> int:
         writer.journal.commit(partial(rewrite, (LESIONS, IMAGES), part))
         for part in now.parts(IMAGES)
     )
+
+
+def _merge_doubles(writer: Writer, renamed: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> None:
+    """A run over the new place may have copied rows there. They take over from their originals."""
+    keys = writer.index()
+    there = at_paths(keys, renamed(keys["path"]))
+    doubled = keys["path"].filter(pc.equal(keys["sha256"], there["sha256"]))
+    if not len(doubled):
+        return
+    rows = writer.journal.commit(lambda _: writer.now().read(INDEX, ["path", "sha256", *IDENTITY]))
+    merged = overlay(at_paths(rows, renamed(doubled)), at_paths(rows, doubled))
+    writer.restate(conform(merged, SCHEMA.append(rows.schema.field("sha256"))))
+    for start in range(0, len(doubled), PART_IMAGES):
+        some = doubled.slice(start, PART_IMAGES).to_pylist()
+        writer.journal.commit(lambda draft: writer.withdraw(draft, writer.now(), some))  # noqa: B023
 
 
 def _check(targets: pa.ChunkedArray, paths: pa.ChunkedArray, before: str, after: str) -> None:

@@ -18,11 +18,18 @@ from screening.results.journal import Draft, Journal
 from screening.results.runs import Run, save_run
 from screening.results.snapshot import Snapshot
 from screening.results.state import State
-from screening.results.succession import LOSS
-from screening.results.tables import INDEXED, table_schema
+from screening.results.tables import INDEXED, LOSS, table_schema
 from screening.results.upgrade import begin_upgrade, strongest_source, with_sources
 from screening.storage import layout
-from screening.storage.layout import HISTORY, IMAGES, INDEX, LESIONS, WAITING, WAITING_PART
+from screening.storage.layout import (
+    HISTORY,
+    IMAGES,
+    INDEX,
+    LESIONS,
+    OVERWRITTEN,
+    WAITING,
+    WAITING_PART,
+)
 from screening.storage.locations import name_of
 
 
@@ -106,11 +113,15 @@ def _mend(directory: Directory, draft: Draft, found: Audit, state: State) -> boo
         history.append(with_columns(rows, replaced_by=LOSS))
         draft.put_part(IMAGES, part, _stand_ins(rows))
         draft.put_part(LESIONS, part, empty(LESIONS))
-    for table in (HISTORY, WAITING):
-        for part in parts(table):
-            if f"{table}/{part}" not in sound:
-                draft.put_part(table, part, empty(table))
-                unlisted |= table == WAITING
+    for part in parts(HISTORY, OVERWRITTEN):
+        left = [table for table in (HISTORY, OVERWRITTEN) if f"{table}/{part}" in sound]
+        if HISTORY not in left or (OVERWRITTEN not in left and state.format > 1):
+            rows = now.read_part(left[0], part) if left else empty(HISTORY)
+            draft.put_part(HISTORY, part, conform(rows, empty(HISTORY).schema))
+    for part in parts(WAITING):
+        if f"{WAITING}/{part}" not in sound:
+            draft.put_part(WAITING, part, empty(WAITING))
+            unlisted = True
     draft.put_part(HISTORY, draft.new_part, pa.concat_tables(history))
     if state.format == 1:
         begin_upgrade(directory, draft, state, sound)

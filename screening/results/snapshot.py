@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Self, TypeVar
 
 import pyarrow as pa
@@ -82,6 +83,12 @@ class Snapshot:
         with ThreadPoolExecutor(PARALLEL_READS) as pool:
             tables = pool.map(partial(self.read_part, table, columns=columns), parts)
             return dict(zip(parts, tables, strict=True))
+
+    def known_patients(self) -> Callable[[], set[str]]:
+        """They are read when they are first asked for."""
+        tables = (layout.INDEX, layout.WAITING)
+        ids = (self.read(table, ["patient_id"])[0].unique().to_pylist() for table in tables)
+        return cache(lambda: set(chain.from_iterable(ids)))
 
     def is_overwritten(self) -> bool:
         """Whether a later commit has written one of its files."""

@@ -1,6 +1,6 @@
 """Which staged row takes a path's place, and what it keeps of the row before."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +9,7 @@ from screening.columns import CLAIMED, with_columns
 from screening.reasons import Reason
 from screening.results.bars import Bars, Row
 from screening.results.editor import among
+from screening.results.tables import NEW_CONTENT, RESCREEN
 from screening.sources.claims import IDENTITY, only, overlay
 from screening.storage.store import FETCH_FAILURES, NO_VERDICT
 
@@ -17,8 +18,6 @@ DECIDING = (
     *("patient_id", "possible_patients"),
 )
 """The columns that `choose` and `apply_bars` go by."""
-NEW_CONTENT, RESCREEN, CORRECTION, LOSS = "new_content", "rescreen", "correction", "loss"
-"""The values of `replaced_by`."""
 
 
 def choose(staged: Iterable[Row], current: Mapping[str, Row]) -> dict[str, int]:
@@ -28,7 +27,7 @@ def choose(staged: Iterable[Row], current: Mapping[str, Row]) -> dict[str, int]:
 
 
 def apply_bars(
-    bars: Bars, staged: Iterable[Row], current: Mapping[str, Row]
+    bars: Bars, staged: Iterable[Row], current: Mapping[str, Row], known: Callable[[], set[str]]
 ) -> tuple[list[bool], set[str]]:
     """Whether each row may come in, and the bars that spare the others another screening."""
     admitted, added = [], set()
@@ -41,7 +40,8 @@ def apply_bars(
         # What is there already was spared when someone else was forgotten.
         there = path in current and row["sha256"] and current[path]["sha256"] == row["sha256"]
         stopped = bars.names_patient(row) or (
-            not there and bars.stops_content(path, content, patient)
+            not there
+            and (bars.stops_content(path, content, patient) or bars.may_name_patient(row, known))
         )
         if bars.stops_path(path) and not stopped:
             stopped = patient is None

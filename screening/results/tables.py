@@ -9,6 +9,9 @@ from screening.columns import image_schema, lesion_schema
 from screening.sources.claims import IDENTITY, IDENTITY_SCHEMA
 from screening.storage import layout
 
+NEW_CONTENT, RESCREEN, CORRECTION, LOSS = "new_content", "rescreen", "correction", "loss"
+"""The values of `replaced_by`."""
+
 INDEXED = (
     *("path", "action", "status", "reason", "grade", "priority", "referral_reason"),
     *("file_size", "file_version", "file_stamp", "sha256", "geometry"),
@@ -47,5 +50,6 @@ def _schemas(classes: tuple[str, ...]) -> dict[str, pa.Schema]:
         layout.HISTORY: images,
         layout.LESIONS: lesion_schema(classes),
         layout.INDEX: pa.schema(map(images.field, INDEXED)),
+        layout.OVERWRITTEN: pa.schema(map(images.field, (*INDEXED, "replaced_by"))),
         layout.WAITING: WAITING_SCHEMA,
     }

@@ -20,11 +20,12 @@ from screening.results.catalog import Catalog
 from screening.results.directory import Directory
 from screening.results.editor import Editor
 from screening.results.journal import Draft
-from screening.results.runs import read_runs
+from screening.results.runs import Run, read_runs
 from screening.results.state import State
 from screening.results.tables import WAITING_SCHEMA
 from screening.sources.claims import FILE, MANIFEST, NAME, said_by
 from screening.sources.manifest import MANIFEST_SUFFIXES
+from screening.sources.name_pattern import NamePattern
 from screening.storage import layout
 
 COMMIT_ROWS = 1_500_000
@@ -41,6 +42,7 @@ def upgrade(editor: Editor) -> None:
             return parse_model(directory.read(layout.model_file(label)) or b"", label).grading
         return None
 
+    runs = cache(lambda: read_runs(directory, skip_damaged=True))
     strongest = cache(lambda: strongest_source(directory))
 
     def rewrite_some(draft: Draft) -> bool:
@@ -54,14 +56,16 @@ def upgrade(editor: Editor) -> None:
             table, _, part = name.rpartition("/")
             if written >= COMMIT_ROWS or name in draft.commit.files:
                 break
-            if table == layout.INDEX:  # It is written with its images.
-                table = layout.IMAGES
+            # These two are written with the tables that they stand for.
+            table = {layout.INDEX: layout.IMAGES, layout.OVERWRITTEN: layout.HISTORY}.get(
+                table, table
+            )
             rows = now.read_part(table, part)
             if table in (layout.IMAGES, layout.HISTORY):
                 labels = pc.unique(rows["model"])
                 gradings = pa.array(map(grading_of, labels.fill_null("").to_pylist()), pa.string())
                 rows = with_columns(rows, grading=gradings.take(pc.index_in(rows["model"], labels)))
-                rows = with_sources(rows, strongest())
+                rows = _with_possible_patients(with_sources(rows, strongest()), runs())
             draft.put_part(table, part, rows)
             written += len(rows)
         return bool(old)
@@ -104,3 +108,19 @@ def with_sources(rows: pa.Table, source: str) -> pa.Table:
     return with_columns(
         rows, said_by=pc.coalesce(rows["said_by"], said_by(rows, source)["said_by"])
     )
+
+
+def _with_possible_patients(rows: pa.Table, runs: list[Run]) -> pa.Table:
+    """For the names that missed the pattern of the run that screened them."""
+    patterns = {
+        run.run_id: NamePattern(text) for run in runs if (text := run.settings.name_pattern)
+    }
+    if not (patterns and rows["patient_id"].null_count):
+        return rows
+    found = [
+        None
+        if row["patient_id"] or not (pattern := patterns.get(row["run_id"]))
+        else pattern.possible_patients(row["path"])
+        for row in rows.select(["path", "run_id", "patient_id"]).to_pylist()
+    ]
+    return with_columns(rows, possible_patients=pa.array(found, pa.list_(pa.string())))

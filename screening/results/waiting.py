@@ -68,8 +68,11 @@ def without_forgotten(
     if not (bars and len(waiting)):
         return waiting
     keys = waiting.select(["path", "patient_id", "possible_patients"]).to_batches(50_000)
+    known = now.known_patients()
     barred = pa.array(
-        bars.names_patient(row) or (row["patient_id"] is None and bars.has("named", row["path"]))
+        bars.names_patient(row)
+        or bars.may_name_patient(row, known)
+        or (row["patient_id"] is None and bars.has("named", row["path"]))
         for batch in keys
         for row in batch.to_pylist()
     )

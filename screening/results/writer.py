@@ -21,8 +21,8 @@ from screening.results.journal import Draft
 from screening.results.snapshot import Snapshot
 from screening.results.staged import conform_staged, lesion_count, unnest
 from screening.results.state import State
-from screening.results.succession import CORRECTION, DECIDING, apply_bars, choose, differ, succeed
-from screening.results.tables import table_schema
+from screening.results.succession import DECIDING, apply_bars, choose, differ, succeed
+from screening.results.tables import CORRECTION, table_schema
 from screening.results.upgrade import upgrade
 from screening.results.waiting import without_forgotten
 from screening.sources.claims import IDENTITY, only, overlay
@@ -164,7 +164,9 @@ class Writer(Editor):
     def _past_the_bars(
         self, draft: Draft, now: Snapshot, staged: pa.Table, current: dict[str, Row]
     ) -> pa.Table:
-        admitted, added = apply_bars(Bars(now.state), staged.select(DECIDING).to_pylist(), current)
+        admitted, added = apply_bars(
+            Bars(now.state), staged.select(DECIDING).to_pylist(), current, now.known_patients()
+        )
         if added:
             bars = Bars(now.state.save(draft, added))
             draft.put_part(

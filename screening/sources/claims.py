@@ -24,7 +24,7 @@ def overlay(rows: pa.Table, earlier: pa.Table) -> pa.Table:
     columns, sources = {}, []
     for name in CLAIMED:
         new, old = (pc.struct_field(each["said_by"], name) for each in (rows, earlier))
-        stronger = pc.and_(earlier[name].is_valid(), pc.greater(_strength(old), _strength(new)))
+        stronger = pc.and_(earlier[name].is_valid(), pc.greater(strength(old), strength(new)))
         stands = pc.or_(rows[name].is_null(), stronger)
         columns[name] = pc.if_else(stands, earlier[name], rows[name])
         sources.append(pc.if_else(stands, old, new))
@@ -50,5 +50,5 @@ def only(kept: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(kept, values, pa.scalar(None, values.type))
 
 
-def _strength(sources: pa.ChunkedArray) -> pa.ChunkedArray:
+def strength(sources: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.index_in(sources, pa.array(SOURCES)).fill_null(-1)

@@ -11,9 +11,12 @@ EYES = {
     **dict.fromkeys(("left", "l", "os", "le", "left eye", "o.s."), "left"),
     **dict.fromkeys(("right", "r", "od", "re", "right eye", "o.d."), "right"),
 }
-NO_ID = frozenset({"", "-", "?", "n/a", "#n/a", "#ref!", "#value!", "unknown"})
+NO_ID = frozenset({
+    "", "-", "--", "?", "n/a", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#null!", "#num!",
+    "unknown", "not known", "null", "none", "nan", "anon", "anonymous", "tbc", "tbd",
+})  # fmt: skip
 """Taken for an id, one of these would make one patient of strangers."""
-NOT_KNOWN = NO_ID | {"na", "nan", "null", "none"}
+NOT_KNOWN = NO_ID | {"na"}
 PLACEHOLDER_ID = r"unknown|unk|anon|anonymous|anonymi[sz]ed|no.?id|not.?(known|set|available)|n.?a|none|null|0+|[-?*_. ]+"  # noqa: E501
 """What cameras and anonymizers write into a header when they know no patient."""
 FIELD_NAMES = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from screening.errors import UsageError
 from screening.sheets import plain
-from screening.sources.identity import EYES, NOT_KNOWN, days_named
+from screening.sources.identity import EYES, FIELD_NAMES, NOT_KNOWN, days_named, parse_field
 
 USUAL_NAMES = {
     "path": ("file", "file name", "file path", "image", "image path", "image file"),
@@ -25,6 +25,7 @@ USUAL_NAMES = {
 }
 """In the order of a row's cells."""
 LIKE_AN_ID = r"patient|subject|participant|person|(?<![a-z])(id|no|nr|ref|number)(?![a-z])"
+LIKE_A_DATE = r"(?<![a-z])(date|datetime|day|timestamp)(?![a-z])"
 NO_IDENTITY = (
     r"birth|dob|born|(?<![a-z])age|name|sex|gender|year|grade|level|score|size|site|camera"
 )
@@ -106,6 +107,14 @@ def find_columns(
 
 def _looks_like(header: str, values: Collection[str], of_visits: bool) -> str | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
+    if values and re.search(LIKE_A_DATE, words) and not re.search(r"birth|dob|born", words):
+        return "taken_on"
+    if (
+        values
+        and {parse_field(value) for value in values} <= FIELD_NAMES.keys()
+        and max(map(len, values)) > 1
+    ):
+        return "field"
     if not values or re.search(NO_IDENTITY, words):
         return None
     if all(value in EYES for value in values) or re.search(r"\beye|lateral", words):

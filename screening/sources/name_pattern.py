@@ -12,11 +12,12 @@ FIELDS = {
 }
 EXTENSION = r"(?:\.[a-z][a-z0-9]{1,4})?"
 COPY_MARKS = re.compile(
-    r"(?<=/)copy (?:\(\d+\) )?of (?=[^/]*$)"
+    r" \(\d{1,3}\)(?=[^/]*$)|(?<=/)copy (?:\(\d+\) )?of (?=[^/]*$)"
     rf"|(?: ?\(\d{{1,3}}\)|[ _-]+\(?copy\)?(?: \d+)?)+(?={EXTENSION}$)",
     re.IGNORECASE,
 )
 """What file managers add to a name that is taken."""
+SHORTEST_STRAY_ID = 3
 WORD_ENDS = re.compile(r"(?<=[^\W_])(?![^\W_])|(?<=\d)(?=[^\W\d_])")
 
 
@@ -62,11 +63,16 @@ class NamePattern:
         ids = []
         for step in steps:
             before = self._before_id.match(step)
-            starts = (
-                [before.end()] if before else [m.start() for m in re.finditer(r"[^\W_]+", step)]
-            )
+            usual = before.end() if before else 0
+            starts = {usual, *(word.start() for word in re.finditer(r"[^\W_]+|\d+", step))}
             ends = [end.start() for end in WORD_ENDS.finditer(step)]
-            ids += [step[start:end] for start in starts for end in ends if end > start]
+            # Elsewhere in a name, a short number is more likely a count than an id.
+            ids += [
+                step[start:end]
+                for start in sorted(starts)
+                for end in ends
+                if end - start >= (1 if start == usual else SHORTEST_STRAY_ID)
+            ]
         return list(dict.fromkeys(ids)) or None
 
 

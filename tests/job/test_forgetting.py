@@ -101,3 +101,21 @@ def test_forgetting_during_a_run_leaves_nothing(clinic, monkeypatch):
     )
     clinic.run(name_pattern=PATTERN)
     assert traces(clinic, "P42") == []
+
+
+def test_a_forgotten_id_within_a_name_takes_nobody_elses_file(clinic):
+    clinic.visit("12"), clinic.visit("12-3")
+    clinic.put("12-3_left_b.jpg", picture("refer", 1))
+    clinic.run(name_pattern=PATTERN)
+    forget(clinic.output, patient="12")
+    clinic.put("12-03-2024 scan.dcm", dicom_picture("refer", 2, "43", "L"))
+    clinic.run(name_pattern=PATTERN)
+    assert clinic.visits() == {"12-3": "unidentified_image", "43": "refer"}
+
+
+def test_a_new_file_that_one_source_gave_to_the_forgotten_stays_out(clinic):
+    clinic.run(clinic.visit("P42"))
+    forget(clinic.output, patient="P42")
+    clinic.put("P42 later.jpg", picture("refer", 1))
+    clinic.run([["P42 later.jpg", "P42"]])
+    assert (clinic.run().forgotten, traces(clinic, "P42")) == (3, [])

@@ -177,6 +177,8 @@ def test_headers_of_strangers_make_no_clear_visit(clinic):
         ("0042_left - Copy.jpg", "refer"),
         ("0042-lft.jpg", "unidentified_image"),
         ("0042L.jpg", "unidentified_image"),
+        ("left_0042.jpg", "unidentified_image"),
+        ("0042 (2)_left.jpg", "refer"),
         ("00421.jpg", "clear"),
     ],
 )
@@ -227,3 +229,39 @@ def test_a_moved_archive_is_not_screened_again_and_doubles_nothing(tmp_path, out
         ("refer", 2),
     ]
     assert len(rows_of(output)) == (4 if told or how is shutil.move else 8)
+
+
+@pytest.mark.parametrize("change", ["touched", "moved"])
+def test_a_waiting_file_that_changes_still_holds_its_visit_back(clinic, change):
+    path = clinic.put("x.jpg", picture("refer", 1))
+    clinic.run(rows := [["x.jpg", "A", "left", DAY], *clinic.visit("A")], limit=2)
+    if change == "touched":
+        path.touch()
+    else:
+        old, clinic.archive = clinic.archive, clinic.archive.with_name("new")
+        shutil.copytree(old, clinic.archive)
+        shutil.rmtree(old)
+    for _ in range(2):
+        clinic.run()
+        assert clinic.visits() == {"A": "disputed_image"}
+    clinic.run(rows)
+    assert (clinic.visits(), clinic.ask("FROM waiting")) == ({"A": "refer"}, [])
+
+
+def test_files_that_make_way_for_new_ones_keep_their_patient(clinic):
+    clinic.run(rows := clinic.visit("A"))
+    (clinic.archive / "old").mkdir()
+    for name, *_ in rows:
+        (clinic.archive / name).rename(clinic.archive / "old" / name)
+        clinic.put(name, picture("clear", f"new {name}"))
+    assert clinic.run().screened == 2
+    assert clinic.visits() == {"A": "clear"}
+
+
+def test_a_move_that_is_told_late_leaves_one_row_each(clinic):
+    clinic.run(clinic.visit("A", left="refer"))
+    old, clinic.archive = clinic.archive, clinic.archive.with_name("new")
+    shutil.copytree(old, clinic.archive)
+    clinic.run()
+    move_archive(clinic.output, old, clinic.archive)
+    assert (clinic.visits(), len(rows_of(clinic.output))) == ({"A": "refer"}, 2)

@@ -124,3 +124,11 @@ def test_a_query_sees_one_commit(tmp_path, monkeypatch):
     monkeypatch.setattr(views.ResultsFolder, "runs", overtaken)
     found = query_results(tmp_path, "SELECT run_id FROM images ORDER BY path")
     assert found["run_id"].to_pylist() == ["new", "old"]
+
+
+def test_an_overwritten_referral_outlasts_the_history(clinic):
+    clinic.put("A_left.jpg", picture("clear", "a stranger's"))
+    clinic.run(clinic.rows)
+    shutil.rmtree(clinic.output / "history")
+    assert exit_code("verify", clinic.output, "--repair") == 0
+    assert clinic.visits() == EXPECTED

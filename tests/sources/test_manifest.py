@@ -81,6 +81,8 @@ def test_parquet_types_become_text_and_days():
         ("path\na,b.jpg\n", [], "line 2: more cells"),
         (CLEAN.replace("path", "where"), [], "no column 'path'"),
         (CLEAN.replace("patient_id", "Kennung"), [], "--column 'patient_id=Kennung'"),
+        (CLEAN.replace("taken_on", "Camera Date").replace("2024-03-25", "tbc"), [], "Camera Date"),
+        (CLEAN.replace("name", "View").replace("Ann", "disc").replace("Bob", ""), [], "field=View"),
         (CLEAN.replace("eye", "Auge"), [], "--column 'eye=Auge'"),
         (CLEAN.replace("taken_on", "Datum"), [], "--column 'taken_on=Datum'"),
         (CLEAN.replace("taken_on,name", "date,Visit Date"), [], "both 'date' and 'Visit Date'"),
