@@ -110,7 +110,8 @@ def listing_server(count: int) -> Iterator[dict[str, str]]:
             stop = min(start + PAGE_KEYS, count) if query["prefix"] == ["in/"] else 0
             entries = "".join(
                 f"<Contents><Key>in/{name(number)}</Key><ETag>&quot;{VERSION}&quot;</ETag>"
-                "<LastModified>2024-01-01T00:00:00.000Z</LastModified><Size>0</Size>"
+                "<LastModified>2024-01-01T00:00:00.000Z</LastModified>"
+                f"<Size>{number >= count - NEW_FILES:d}</Size>"
                 "<StorageClass>STANDARD</StorageClass></Contents>"
                 for number in range(start, stop)
             )

@@ -2,6 +2,7 @@
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from screening.columns import CLAIMED
 from screening.sources.claims import IDENTITY, SOURCES
@@ -57,22 +58,27 @@ COMPARE = f"""
                 done.patient_id IS NULL AND file.possible_patients IS NOT NULL
                 AND file.possible_patients IS DISTINCT FROM done.possible_patients
             ) AS restated
-        FROM file LEFT JOIN done USING (path)
+        FROM file POSITIONAL JOIN done
     )
     FROM compared
     WHERE NOT untouched OR no_verdict OR restated OR ($rescreen AND fault IS NULL)
+"""
+
+ORDER = """
+    FROM work
     -- Tonight's patients first. Files that keep failing must not use up a limit before them.
     -- What rewrites rows goes part by part, so that each part is rewritten once.
     ORDER BY untouched AND NOT no_verdict, no_verdict OR (has_row AND fault IS NOT NULL),
         CASE WHEN untouched AND NOT no_verdict THEN part END DESC, modified DESC, path
 """
+CHUNK_ROWS = 200_000
+"""One join of a million files would hold a second copy of the index."""
 
 
 def compare(files: pa.Table, done: pa.Table, model: str, rescreen: bool) -> pa.Table:
     """In the order of the work. `done` has `DONE_COLUMNS` and `part`."""
     with duckdb.connect(config={"temp_directory": ""}) as database:
-        database.register("file", files)
-        database.register("done", done)
+        places = pc.index_in(files["path"], done["path"])
         parameters = {
             "fetch_failures": [reason.value for reason in FETCH_FAILURES],
             "storage_failures": [reason.value for reason in STORAGE_FAILURES],
@@ -80,7 +86,13 @@ def compare(files: pa.Table, done: pa.Table, model: str, rescreen: bool) -> pa.T
             "rescreen": rescreen,
             "model": model,
         }
-        work = database.sql(COMPARE, params=parameters).to_arrow_table()
+        chunks = []
+        for start in range(0, len(files) or 1, CHUNK_ROWS):
+            database.register("file", files.slice(start, CHUNK_ROWS))
+            database.register("done", done.take(places.slice(start, CHUNK_ROWS)))
+            chunks.append(database.sql(COMPARE, params=parameters).to_arrow_table())
+        database.register("work", pa.concat_tables(chunks))
+        work = database.sql(ORDER).to_arrow_table()
     columns = [work[field.name].cast(field.type) for field in files.schema]
     rest = work.drop_columns(files.column_names)
     return pa.table([*columns, *rest.columns], [*files.column_names, *rest.column_names])
