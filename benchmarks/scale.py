@@ -183,7 +183,7 @@ def measure(count: int, folder: Path) -> None:
 
     globs = {table: f"{results}/{table}/*.parquet" for table in ("images", "lesions")}
     before, started = time.process_time(), time.monotonic()
-    duckdb.execute(QUERY, globs).fetchall()
+    duckdb.execute("SET enable_progress_bar = false").execute(QUERY, globs).fetchall()
     print(
         f"  join with {count * LESIONS_EACH:,} lesions, "
         f"{len(os.listdir(results / 'images'))} parts each: "

@@ -1,6 +1,7 @@
 """Sets a listing beside the results, and keeps the files that need something."""
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -71,7 +72,7 @@ ORDER = """
     ORDER BY untouched AND NOT no_verdict, no_verdict OR (has_row AND fault IS NOT NULL),
         CASE WHEN untouched AND NOT no_verdict THEN part END DESC, modified DESC, path
 """
-CHUNK_ROWS = 200_000
+CHUNK_ROWS = 50_000
 """One join of a million files would hold a second copy of the index."""
 
 
@@ -79,6 +80,7 @@ def compare(files: pa.Table, done: pa.Table, model: str, rescreen: bool) -> pa.T
     """In the order of the work. `done` has `DONE_COLUMNS` and `part`."""
     with duckdb.connect(config={"temp_directory": ""}) as database:
         places = pc.index_in(files["path"], done["path"])
+        pa.default_memory_pool().release_unused()
         parameters = {
             "fetch_failures": [reason.value for reason in FETCH_FAILURES],
             "storage_failures": [reason.value for reason in STORAGE_FAILURES],
@@ -89,10 +91,22 @@ def compare(files: pa.Table, done: pa.Table, model: str, rescreen: bool) -> pa.T
         chunks = []
         for start in range(0, len(files) or 1, CHUNK_ROWS):
             database.register("file", files.slice(start, CHUNK_ROWS))
-            database.register("done", done.take(places.slice(start, CHUNK_ROWS)))
+            database.register("done", _take(done, places.slice(start, CHUNK_ROWS)))
             chunks.append(database.sql(COMPARE, params=parameters).to_arrow_table())
         database.register("work", pa.concat_tables(chunks))
         work = database.sql(ORDER).to_arrow_table()
     columns = [work[field.name].cast(field.type) for field in files.schema]
     rest = work.drop_columns(files.column_names)
     return pa.table([*columns, *rest.columns], [*files.column_names, *rest.column_names])
+
+
+def _take(rows: pa.Table, places: pa.ChunkedArray) -> pa.Table:
+    """As `Table.take`, which would first copy all of the table into one piece."""
+    wanted = places.fill_null(-1).to_numpy()
+    pieces, order, start, taken = [], np.full(len(wanted), -1), 0, 0
+    for batch in rows.to_batches():
+        inside = np.flatnonzero((wanted >= start) & (wanted < start + len(batch)))
+        pieces.append(batch.take(wanted[inside] - start))
+        order[inside] = np.arange(taken, taken + len(inside))
+        start, taken = start + len(batch), taken + len(inside)
+    return pa.Table.from_batches(pieces, rows.schema).take(pa.array(order, mask=order < 0))

@@ -19,7 +19,7 @@ from screening.job.recognize import reuse
 from screening.job.recorder import Recorder
 from screening.network.model import Model
 from screening.results.bars import Bars
-from screening.results.directory import Directory
+from screening.results.directory import PARALLEL_READS, Directory
 from screening.results.editor import among, with_part
 from screening.results.runs import ERASED, Run, Settings, new_run_id, read_runs, save_run
 from screening.results.snapshot import Snapshot, at_one_commit
@@ -29,7 +29,7 @@ from screening.results.upgrade import upgraded_state
 from screening.results.waiting import outstanding, prune_waiting, set_waiting
 from screening.results.writer import PART_IMAGES, Writer
 from screening.sources.listing import Listing
-from screening.storage.layout import INDEX, WAITING
+from screening.storage.layout import IMAGES, INDEX, WAITING
 from screening.storage.store import NO_VERDICT
 
 RECORDED_PACKAGES = ("screening", "ray", "torch", "numpy", "pyarrow", "opencv-python-headless")
@@ -167,8 +167,16 @@ def _read_folder(directory: Directory, model: Model) -> tuple[State, pa.Table, p
         )
 
     def read(now: Snapshot) -> tuple[State, pa.Table, pa.Table]:
-        parts = now.read_parts(INDEX, DONE_COLUMNS)
-        done = pa.concat_tables([nothing, *(with_part(rows, part) for part, rows in parts.items())])
+        chunks, parts = [nothing], now.parts(IMAGES)
+        for start in range(0, len(parts), PARALLEL_READS):
+            some = now.read_parts(INDEX, DONE_COLUMNS, parts[start : start + PARALLEL_READS])
+            # A copy is packed tightly, and lets the readers use their buffers again.
+            chunks.append(
+                pa.concat_tables(
+                    with_part(rows, part) for part, rows in some.items()
+                ).combine_chunks()
+            )
+        done = pa.concat_tables(chunks)
         # A dry run leaves a folder of format 1 as it is, and must still heed its bars.
         state = now.state if now.state.format > 1 else upgraded_state(directory, now.state)
         return state, done, outstanding(now, now.read(WAITING))

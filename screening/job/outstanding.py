@@ -89,7 +89,7 @@ def waiting_rows(files: pa.Table, why: object, source: str, bars: Bars) -> pa.Ta
 
 def no_longer_waiting(listing: Listing, waiting: pa.Table, bars: Bars) -> pa.ChunkedArray:
     """The paths of which this listing has the last word: those in it, and those that have gone."""
-    files = listing.files
+    files = listing.files if len(waiting) else listing.files[:0]
     listed = among(waiting["path"], files["path"])
     rest = waiting.filter(pc.invert(listed))
     own = pc.or_(
@@ -112,8 +112,9 @@ def mistyped(listing: Listing, done: pa.Table, own_runs: Callable[[], set[str]])
     """Paths that never had a file, and that a corrected manifest no longer lists."""
     files = listing.files
     missing = done.filter(column("reason") == Reason.MISSING.value)
-    missing = missing.filter(pc.invert(among(missing["path"], files["path"])))
     if listing.manifest_modified is None or not len(missing):
+        return []
+    if not len(missing := missing.filter(pc.invert(among(missing["path"], files["path"])))):
         return []
 
     def count(rows: pa.Table, *keys: str) -> Counter[tuple[object, ...]]:

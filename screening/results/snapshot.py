@@ -78,8 +78,10 @@ class Snapshot:
         empty = table_schema(table, self.state.classes, columns).empty_table()
         return pa.concat_tables([empty, *self.read_parts(table, columns).values()])
 
-    def read_parts(self, table: str, columns: Sequence[str] | None = None) -> dict[str, pa.Table]:
-        parts = self.parts(layout.IMAGES if table == layout.INDEX else table)
+    def read_parts(
+        self, table: str, columns: Sequence[str] | None = None, parts: Sequence[str] = ()
+    ) -> dict[str, pa.Table]:
+        parts = parts or self.parts(layout.IMAGES if table == layout.INDEX else table)
         with ThreadPoolExecutor(PARALLEL_READS) as pool:
             tables = pool.map(partial(self.read_part, table, columns=columns), parts)
             return dict(zip(parts, tables, strict=True))
