@@ -47,8 +47,8 @@ LEAST_COLOR = 0.6
 """Rounding alone gives a tinted grey picture about 0.4; the palest training retina has 2.9."""
 BLUE_TO_RED = 1.25
 """No training retina is this blue."""
-DISC_WIDTHS = (85.0, 300.0)
-"""In frame pixels: fields of about 80 and 23 degrees."""
+DISC_WIDTHS = (96.0, 300.0)
+"""In frame pixels: fields of about 70 degrees, as for a DICOM header, and of 23."""
 
 
 def unfit_reason(
