@@ -45,6 +45,18 @@ def test_deepdrid():
     assert_at_least(result.grading, REFERRAL | {"share gradable": 0.85})
 
 
+def test_eyepacs():
+    result = evaluate(dataset("SCREENING_EYEPACS"), load_model())
+    floors = {"referral ROC area, gradable only": 0.88, "sensitivity": 0.75, "specificity": 0.75}
+    assert_at_least(result.grading, floors)
+
+
+def test_odir():
+    result = evaluate(dataset("SCREENING_ODIR"), load_model())
+    floors = {"referral ROC area, gradable only": 0.92, "sensitivity": 0.8, "specificity": 0.75}
+    assert_at_least(result.grading, floors | {"other serious disease not cleared": 0.9})
+
+
 def test_e_ophtha():
     result = evaluate(dataset("SCREENING_E_OPHTHA"), load_model())
     floors = {"microaneurysm: pixel ROC area": 0.94, "microaneurysm: lenient lesion area": 0.86}

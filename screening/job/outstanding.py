@@ -121,10 +121,8 @@ def mistyped(listing: Listing, done: pa.Table, own_runs: Callable[[], set[str]])
         theirs = rows.select(keys).filter(among(rows["patient_id"], missing["patient_id"]))
         return Counter(tuple(row.values()) for row in theirs.to_pylist())
 
-    found = done.filter(pc.invert(among(done["path"], missing["path"])))
     eyes, listed_eyes = count(done, *VISIT, "eye"), count(files, *VISIT, "eye")
-    visits, listed_visits = count(found, *VISIT), count(files, *VISIT)
-    edited, runs = pc.any(among(files["path"], done["path"])).as_py(), own_runs()
+    listed_visits, runs = count(files, *VISIT), own_runs()
 
     def is_withdrawn(row: Row) -> bool:
         visit = tuple(row[key] for key in VISIT)
@@ -132,7 +130,7 @@ def mistyped(listing: Listing, done: pa.Table, own_runs: Callable[[], set[str]])
             return True
         # A manifest that is written anew each night says nothing of last night's visits.
         spoken_of = visit in listed_visits or row["patient_id"] is None
-        return row["run_id"] in runs and (spoken_of or (edited and visit not in visits))
+        return row["run_id"] in runs and spoken_of
 
     return [row["path"] for row in missing.to_pylist() if is_withdrawn(row)]
 

@@ -107,11 +107,16 @@ class Model:
 
     @cached_property
     def grading(self) -> str:
-        """A hash of all that makes a grade, which no threshold does."""
-        makers = {"preprocessing": True, "networks": True, "decision": {"heads"}}
-        settings = self.settings.model_dump_json(include=makers, exclude_defaults=True)  # type: ignore[arg-type]
-        weights = self.data[8 + int.from_bytes(self.data[:8], "little") :]
-        return hashlib.sha256(settings.encode() + weights).hexdigest()[:12]
+        """A hash of all that makes a grade, which no threshold and no taught finding does."""
+        settings = self.settings
+        heads = settings.decision.heads if settings.decision else {}
+        weighed = {name.partition(".")[0] for head in heads.values() for name in head.weights}
+        makers: list[object] = [settings.preprocessing]
+        makers += (head.model_dump(exclude_defaults=True) for head in heads.values())
+        for network, weights in zip(settings.networks, self.weights(), strict=True):
+            if network.outputs or not network.classes or weighed.intersection(network.classes):
+                makers += network.model_dump(exclude_defaults=True), _checksum(weights)
+        return hashlib.sha256(repr(makers).encode()).hexdigest()[:12]
 
 
 def check_model_target(path: Path) -> None:

@@ -101,6 +101,8 @@ def _parts(snapshot: Snapshot, table: str) -> list[tuple[str, Entry]]:
     """
     directory = snapshot.directory
     stored, found = directory.files(table, ".parquet"), []
+    for name in stored.keys() - snapshot.catalog.keys():
+        raise directory.damaged(name, "belongs to no commit")
     for part in snapshot.parts(table):
         name, size = f"{table}/{part}", None
         entry = snapshot.catalog[name]

@@ -103,3 +103,39 @@ def test_a_sheet_of_grades_reads_however_it_was_saved(graded, text):
 def test_an_unclear_sheet_is_refused_with_its_line(graded, text, message):
     with pytest.raises(UsageError, match=message):
         graded(text)
+
+
+def test_odir_is_read_eye_by_eye(tmp_path):
+    keywords = {
+        "4_left": "normal fundus",
+        "4_right": "moderate non proliferative retinopathy\uff0claser spot",
+        "5_left": "drusen",
+        "5_right": "retinal detachment",
+    }
+    (tmp_path / "preprocessed_images").mkdir()
+    rows = ["ID,Left-Fundus,Right-Fundus,Left-Diagnostic Keywords,Right-Diagnostic Keywords"]
+    for name in keywords:
+        (tmp_path / f"preprocessed_images/{name}.jpg").touch()
+        n = name[0]  # Kaggle's sheet repeats a patient's row for each eye.
+        rows.append(
+            f"{n},{n}_left.jpg,{n}_right.jpg,{keywords[f'{n}_left']},{keywords[f'{n}_right']}"
+        )
+    (tmp_path / "full_df.csv").write_text("\n".join(rows), "utf-8")
+    found = [
+        (i.grade, i.serious, i.plainly_graded, i.report_only) for i in read_dataset(tmp_path).images
+    ]
+    assert found == [
+        (0, False, True, True),
+        (2, True, True, True),
+        (0, False, False, False),
+        (0, True, False, False),
+    ]
+
+
+def test_eyepacs_keeps_its_even_patients_for_reporting(tmp_path):
+    (tmp_path / "train").mkdir()
+    for name in ("10_left", "13_right"):
+        (tmp_path / f"train/{name}.jpeg").touch()
+    (tmp_path / "trainLabels.csv").write_text("image,level\n10_left,2\n10_right,0\n13_right,4\n")
+    dataset = read_dataset(tmp_path)
+    assert [[i.grade for i in part] for part in (dataset.test, dataset.training)] == [[2], [4]]

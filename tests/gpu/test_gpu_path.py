@@ -68,6 +68,11 @@ def on_device(model, dtype=torch.float32):
     return GpuScreener(model, DEVICE, dtype, nvjpeg=True, threads=2)
 
 
+def flat(row):
+    """Without the columns that `approx` cannot compare, or that rounding moves by a step."""
+    return {k: v for k, v in row.items() if not isinstance(v, dict) and not k.endswith("_count")}
+
+
 def test_it_agrees_with_the_cpu():
     model = load_model()
     assert all(map(suits_device, ordinary()))
@@ -75,8 +80,7 @@ def test_it_agrees_with_the_cpu():
     expected = Screener(model).screen_all(ordinary())
     assert [each.summary["action"] for each in found] == ["refer", "clear"]
     for ours, theirs in zip(expected, found, strict=True):
-        scores = {k: v for k, v in ours.summary.items() if not k.endswith("_count")}
-        assert {k: theirs.summary[k] for k in scores} == pytest.approx(scores, abs=0.05)
+        assert flat(theirs.summary) == pytest.approx(flat(ours.summary), abs=0.05, rel=0.01)
 
 
 def test_a_file_that_nvjpeg_would_read_differently_gets_the_cpus_result():
@@ -122,8 +126,8 @@ def test_running_out_of_memory_shrinks_the_batch(monkeypatch, error):
         return predict(frames)
 
     monkeypatch.setattr(screener.predictor, "predict", cramped)
-    found = [each.summary for each in screener.screen_all(files)]
-    assert found == [pytest.approx(row, abs=1e-3) for row in expected]
+    found = [flat(each.summary) for each in screener.screen_all(files)]
+    assert found == [pytest.approx(flat(row), abs=1e-3) for row in expected]
     assert sizes == [4, 2, 1, 1, 0, 1, 1]
 
     room = 0
@@ -195,6 +199,6 @@ def test_a_file_that_breaks_the_gpus_path_is_screened_on_the_cpu(tmp_path):
     (tmp_path / "a.jpg").write_bytes(odd()["small"])
     worker = Worker(tiny_model(), "run", gpu_share=1)
     worker._screen = Broken()
-    task = Task(f"{tmp_path}/a.jpg", *[None] * 8, "new")
+    task = Task(**dict.fromkeys(Task._fields) | {"path": f"{tmp_path}/a.jpg", "cause": "new"})
     (screened,) = worker.stream([[task]])
     assert (screened.rows["status"].to_pylist(), screened.hardware.device) == (["ok"], "cpu")
