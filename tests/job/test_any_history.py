@@ -106,6 +106,14 @@ class Nights(RuleBasedStateMachine):
         self.write(self.new_name(), self.fresh(action, patient, eye, day))
         self.run(limit, kill)
 
+    @rule(action=st.sampled_from(["refer", "unjudged"]), kill=st.none() | st.integers(0, 5))
+    def leave_one_of_a_new_visit_out(self, action, kill):
+        """The oldest file is the last to be screened."""
+        patient = f"New {next(self.numbers)}"
+        for each, eye in ((action, "left"), ("clear", "left"), ("clear", "right")):
+            self.write(self.new_name(), self.fresh(each, patient, eye, DAY))
+        self.run(2, kill)
+
     @rule(number=PICKS, action=ACTIONS, patient=st.none() | PATIENTS, **nights)
     def overwrite(self, number, action, patient, limit, kill):
         old = self.files[name := self.pick(number)]
