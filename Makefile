@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup models
+.PHONY: demo test lint setup models lock
 
 demo: .venv/.installed
 	$(BIN)/screening demo
@@ -16,14 +16,20 @@ lint: setup
 
 setup: .venv/.installed-dev
 
+# The versions in the image of infra/Dockerfile. It needs uv.
+lock:
+	echo boto3 | uv pip compile pyproject.toml - --python-version 3.12 --python-platform x86_64-manylinux_2_36 \
+	    --no-annotate --custom-compile-command "make lock" --output-file infra/requirements.lock
+
 # The shipped weights, from the data sets in data/. OPEN=1 keeps to the openly licensed ones.
 models: models/default.safetensors models/accurate.safetensors
 	cp $^ screening/weights/
 
 made = $(patsubst %,models/%.safetensors,$(1))
 $(call made,tuned): $(call made,lesions-1)
-$(call made,first-grader): $(call made,tuned anatomy)
+$(call made,first-grader teacher-1 teacher-2): $(call made,tuned anatomy)
 $(call made,grader): $(call made,first-grader)
+$(call made,student-1 student-2): $(call made,teacher-1 teacher-2)
 $(call made,default): $(call made,grader)
 $(call made,accurate): $(call made,grader lesions-2 lesions-3)
 SETS = $(if $(OPEN),--data data/idrid --data data/deepdrid)

@@ -2,7 +2,7 @@
 
     python benchmarks/agreement.py IDRID
 
-Without a GPU, the GPU's path runs on the CPU, with libjpeg at full size in nvJPEG's place.
+Without a GPU, the GPU's path runs on the CPU.
 """
 
 import argparse
@@ -16,10 +16,11 @@ from rich.table import Table
 
 from screening.datasets.layouts import read_dataset
 from screening.evaluation.pixels import average_precision, count_pixels
-from screening.findings.screener import dedicate_process
-from screening.gpu.screener import GpuScreener
-from screening.network.model import load_model
-from screening.network.precision import fast_dtype
+from screening.inference.backends.cpu import CpuBackend
+from screening.inference.backends.gpu import GpuBackend
+from screening.inference.pipeline import Pipeline
+from screening.inference.process import dedicate_process
+from screening.models.model import load_model
 
 
 def main():
@@ -29,18 +30,17 @@ def main():
     dedicate_process(threads=1)
     gpu = "cuda" if torch.cuda.is_available() else "cpu"
     ways = {
-        "float32": ("cpu", torch.float32, False),
-        "the CPU's fast path": ("cpu", fast_dtype(torch.device("cpu")), False),
-        f"the GPU's path, on {gpu}": (gpu, fast_dtype(torch.device(gpu)), True),
+        "float32": Pipeline(model, CpuBackend(model, torch.float32)),
+        "the CPU's fast path": Pipeline(model),
+        f"the GPU's path, on {gpu}": Pipeline(model, GpuBackend(model, gpu, whole_maps=True)),
     }
-    screeners = {name: GpuScreener(model, *way, threads=1) for name, way in ways.items()}
     rows, counts = defaultdict(list), defaultdict(lambda: defaultdict(int))
     for image in dataset.test:
         data, photograph = image.path.read_bytes(), image.open()
         classes = dataset.classes if image.masks is not None else ()
         masks = {name: image.mask(name, photograph.width, photograph.height) for name in classes}
-        for way, screener in screeners.items():
-            (findings,) = screener.screen_all([data])
+        for way, pipeline in ways.items():
+            findings = pipeline.screen(data)
             rows[way].append(findings.summary)
             for name, mask in masks.items():
                 counts[way][name] += count_pixels(findings.probability_map(name), mask)

@@ -82,24 +82,24 @@ def time_all(formats, count, scratch):
     for kind, sources in formats.items():
         build_archive(sources, count, scratch / kind)
         results = scratch / f"{kind}-results"
-        times[f"run, {kind}"] = seconds_of(SCREENING, "run", scratch / kind, results)
+        times[f"run, {kind}"] = seconds_of(*SCREENING, "run", scratch / kind, results)
     archive, results = scratch / "JPEG", scratch / "JPEG-results"
     files = sorted(archive.iterdir())
-    times["run, nothing new"] = seconds_of(SCREENING, "run", archive, results)
-    times["status"] = seconds_of(SCREENING, "status", results)
-    times["query"] = seconds_of(SCREENING, "query", results, "FROM patients")
-    times["report"] = seconds_of(SCREENING, "report", results)
+    times["run, nothing new"] = seconds_of(*SCREENING, "run", archive, results)
+    times["status"] = seconds_of(*SCREENING, "status", results)
+    times["query"] = seconds_of(*SCREENING, "query", results, "FROM patients")
+    times["report"] = seconds_of(*SCREENING, "report", results)
 
     # The grades are made up, since only the time matters.
     rows = [f"{file.name},{number % 2 * 2},{number // 2}" for number, file in enumerate(files)]
     (archive / "grades.csv").write_text("\n".join(["path,grade,patient_id", *rows]))
-    times["evaluate"] = seconds_of(SCREENING, "evaluate", archive, "--plots", scratch / "plots")
+    times["evaluate"] = seconds_of(*SCREENING, "evaluate", archive, "--plots", scratch / "plots")
     rows = [f"{file.name},spot,{middle_of(file)}" for file in files]
     (scratch / "marks.csv").write_text("\n".join(["path,class,x,y", *rows]))
     fold = read_dataset(archive, scratch / "marks.csv").images[0].fold
     (scratch / "recipe.toml").write_text(f"{ONE_STEP}\nvalidation_folds = [{fold}]")
     times["train, one step"] = seconds_of(
-        *(SCREENING, "train", scratch / "recipe.toml", "--data", scratch / "marks.csv"),
+        *(*SCREENING, "train", scratch / "recipe.toml", "--data", scratch / "marks.csv"),
         *("--photographs", archive, "--output", scratch / "model.safetensors"),
     )
 

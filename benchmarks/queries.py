@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.columns import with_columns
-from screening.findings.decision import weighed_features
-from screening.network.model import Model, load_model
+from screening.findings.referral import weighed_features
+from screening.models.model import Model, load_model
 from screening.query.answers import query_results
 from screening.results.folder import directory_at
 from screening.results.runs import Run, new_run_id, save_run

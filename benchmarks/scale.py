@@ -29,7 +29,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.queries import noise
-from screening.network.model import Model, load_model
+from screening.models.model import Model, load_model
 from screening.results.folder import directory_at
 from screening.results.journal import STAMP
 from screening.results.staged import staged_schema
@@ -115,7 +115,8 @@ def listing_server(count: int) -> Iterator[dict[str, str]]:
                 "<StorageClass>STANDARD</StorageClass></Contents>"
                 for number in range(start, stop)
             )
-            more = f"<NextContinuationToken>{stop}</NextContinuationToken>" * (0 < stop < count)
+            more = f"<NextContinuationToken>{stop}</NextContinuationToken>"
+            more = f"<IsTruncated>true</IsTruncated>{more}" * (0 < stop < count)
             self.send_response_only(200)
             self.end_headers()
             self.wfile.write(f"<ListBucketResult>{entries}{more}</ListBucketResult>".encode())

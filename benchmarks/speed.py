@@ -103,7 +103,7 @@ def time_the_rest(sources, files, job, model, scratch):
     one, torch = np.median(
         [
             [
-                seconds_of(SCREENING, "run", file, scratch / f"one-{file.stem}", *model),
+                seconds_of(*SCREENING, "run", file, scratch / f"one-{file.stem}", *model),
                 seconds_of(sys.executable, "-c", "import torch"),
             ]
             for file in files[:5]
@@ -166,16 +166,16 @@ def ceilings(files, model):
 
 
 def time_stages(files, model_name):
-    from screening.findings.screener import Screener, dedicate_process
-    from screening.findings.stages import describe, prepare
-    from screening.network.model import load_model
+    from screening.inference.pipeline import Pipeline, picture_of
+    from screening.inference.process import dedicate_process
+    from screening.models.model import load_model
     from screening.reading.formats import open_photograph
     from screening.retina.frame import first_scale
 
     dedicate_process(threads=1)
-    screener = Screener(load_model(model_name))
-    model, totals = screener.model, Counter()
-    screener.screen(files[0].read_bytes())
+    pipeline = Pipeline(load_model(model_name))
+    model, totals = pipeline.model, Counter()
+    pipeline.screen(files[0].read_bytes())
 
     def timed(stage, work, *arguments):
         start = time.perf_counter()
@@ -190,9 +190,9 @@ def time_stages(files, model_name):
     for path in files:
         timed("read and decode", decode, path)
     for path in files:
-        prepared = timed("frame", lambda file: prepare(file.read_bytes(), model), path)
-        prediction = timed("networks", screener.predict, prepared)
-        timed("lesions and decision", describe, prepared, prediction, model)
+        prepared = timed("frame", lambda file: pipeline.prepare(file.read_bytes()), path)
+        (response,) = timed("networks", pipeline.predict, [picture_of(prepared.frame)])
+        timed("lesions and decision", pipeline.describe, prepared, response)
     totals["frame"] -= totals["read and decode"]
     return totals
 

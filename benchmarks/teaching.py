@@ -21,8 +21,8 @@ from screening import screen_image
 from screening.datasets.idrid import SEGMENTATION
 from screening.datasets.layouts import read_dataset
 from screening.evaluation.pixels import average_precision, count_pixels
-from screening.network.model import load_model
-from screening.training.canvas import centroids
+from screening.models.model import load_model
+from screening.training.examples.subject import centroids
 
 FINDING = "cotton_wool"
 
@@ -52,7 +52,7 @@ def main():
             with sheet.open("w", newline="") as file:
                 csv.writer(file).writerows([("path", "class", "x", "y"), *chosen])
             seconds = seconds_of(
-                SCREENING, "teach", sheet, "--model", options.base, "--output", model
+                *SCREENING, "teach", sheet, "--model", options.base, "--output", model
             )
             precision, same = score(dataset.test, load_model(model), load_model(options.base))
             table.add_row(

@@ -18,7 +18,7 @@ from screening.cores import usable_cores
 from screening.demo import diseased_retina
 from screening.results.folder import ResultsFolder
 
-SCREENING = Path(sys.executable).with_name("screening")
+SCREENING = [sys.executable, "-c", "from screening.cli.app import main; main()"]
 CORES = usable_cores()
 
 
@@ -74,7 +74,7 @@ def time_job(source, output, *options, sample_seconds=3.0):
     """Measuring memory takes time from the job, so it is sampled seldom."""
     start, peak = time.perf_counter(), 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    job = psutil.Popen([SCREENING, "run", source, output, *options], **quiet)
+    job = psutil.Popen([*SCREENING, "run", source, output, *options], **quiet)
     while True:
         try:
             code = job.wait(sample_seconds)
@@ -91,5 +91,5 @@ def time_job(source, output, *options, sample_seconds=3.0):
     times = np.sort(rows["screened_at"].cast("int64").to_numpy()) / 1e6
     first, last = times[len(times) // 5], times[len(times) * 9 // 10]
     steady = ((times > first) & (times <= last)).sum() / (last - first) if last > first else np.nan
-    used = f"{run.device} in {run.precision}, decoder {run.decoder}. {run.device_remark or ''}"
+    used = f"{run.device} in {run.precision}. {run.device_remark or ''}"
     return Job(len(rows) / seconds, steady, peak, used)

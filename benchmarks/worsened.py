@@ -12,8 +12,9 @@ from rich.table import Table
 
 from screening.datasets.layouts import read_dataset
 from screening.evaluation.worsen import WAYS, worsened_rows
-from screening.findings.screener import Screener, dedicate_process
-from screening.network.model import load_model
+from screening.inference.pipeline import Pipeline
+from screening.inference.process import dedicate_process
+from screening.models.model import load_model
 
 ACTIONS = ("refer", "recapture", "clear")
 
@@ -24,8 +25,8 @@ def main():
     parser.add_argument("--model")
     options = parser.parse_args()
     dedicate_process(threads=1)
-    screener = Screener(load_model(options.model))
-    rows = list(worsened_rows(read_dataset(options.dataset).test, screener))
+    pipeline = Pipeline(load_model(options.model))
+    rows = list(worsened_rows(read_dataset(options.dataset).test, pipeline))
 
     table = Table("way", *ACTIONS, "median change of referral_score")
     for way in WAYS:

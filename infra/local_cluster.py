@@ -19,7 +19,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,7 @@ RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 START_SECONDS = 240
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 """On any system, 0 keeps Ray from looking for an address beyond loopback."""
+STORE_BYTES = 256 * 2**20
 SAMPLE_COPIES = 24
 
 
@@ -58,59 +59,77 @@ def minio(folder: Path) -> Iterator[dict[str, str]]:
 
 
 @dataclass(frozen=True)
+class Node:
+    cpus: int = 1
+    gpus: int = 0
+    options: Sequence[str] = ()
+    """For `ray start`."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
 class Cluster:
-    address: str
-    dashboard: str
-    environment: dict[str, str]
-    """What a client needs to be let in."""
-    nodes: list["subprocess.Popen[bytes]"]
-    """The head first. Each leads a process group."""
+    """Its nodes get their credentials from `environment`, and end with `stack`."""
+
+    def __init__(self, folder: Path, environment: Mapping[str, str], stack: ExitStack) -> None:
+        # With this file in its home, Ray does not ask the clouds' metadata addresses where it runs.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        self._folder, self._stack = folder, stack
+        self._port, self._dashboard_port = free_port(), free_port()
+        self.address = f"{LOOPBACK}:{self._port}"
+        self.nodes: list[subprocess.Popen[bytes]] = []
+        """The head first. Each leads a process group."""
+        self.environment = {
+            **environment,
+            "HOME": str(folder),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            BEYOND_LOOPBACK: "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "nowhere:",  # It reports even that it is disabled.
+        }
+        """What a client needs to be let in."""
+
+    def add(self, node: Node) -> None:
+        """The first is the head."""
+        name = f"n{len(self.nodes)}"
+        as_head = [
+            *("--head", f"--port={self._port}", f"--dashboard-port={self._dashboard_port}"),
+            f"--ray-client-server-port={free_port()}",
+        ]
+        role = [f"--address={self.address}"] if self.nodes else as_head
+        command = [
+            *(*RAY, "start", "--block", *role),
+            *(f"--num-cpus={node.cpus}", f"--num-gpus={node.gpus}", *node.options),
+            *(f"--node-ip-address={LOOPBACK}", f"--object-store-memory={STORE_BYTES}"),
+            # In a shared folder, each node would unpack the job over the other's copy.
+            f"--temp-dir={self._folder / name}",
+            *("--min-worker-port=0", "--max-worker-port=0"),
+            f"--dashboard-agent-listen-port={free_port()}",
+        ]
+        # Ray lets a node join only with 1. Its own address keeps it on loopback.
+        variables = {**os.environ, **self.environment, BEYOND_LOOPBACK: "1" if self.nodes else "0"}
+        log = self._folder / f"{name}.log"
+        process = self._stack.enter_context(_running(command, {**variables, **node.variables}, log))
+        self.nodes.append(process)
+        _await(process, log, _says(log, "Ray runtime started"))
 
     def submit(self, *entrypoint: str, working_dir: bool = True) -> list[str]:
         """The command that submits a job and waits for it. Run it in the checkout."""
         upload = ["--working-dir", "."] if working_dir else []
-        return [*RAY, "job", "submit", "--address", self.dashboard, *upload, "--", *entrypoint]
+        dashboard = f"http://{LOOPBACK}:{self._dashboard_port}"
+        return [*RAY, "job", "submit", "--address", dashboard, *upload, "--", *entrypoint]
 
 
 @contextmanager
-def ray_cluster(folder: Path, environment: Mapping[str, str]) -> Iterator[Cluster]:
-    """Two nodes of one core each. They get their credentials from `environment`."""
-    # With this file in its home, Ray does not ask the clouds' metadata addresses where it runs.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    address, dashboard = f"{LOOPBACK}:{free_port()}", f"{LOOPBACK}:{free_port()}"
-    settings = {
-        **environment,
-        "HOME": str(folder),
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        BEYOND_LOOPBACK: "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "nowhere:",  # It reports even that it is disabled.
-    }
-    head = [
-        "--head",
-        f"--port={address.partition(':')[2]}",
-        f"--dashboard-port={dashboard.partition(':')[2]}",
-    ]
+def ray_cluster(
+    folder: Path, environment: Mapping[str, str], nodes: Sequence[Node] = (Node(), Node())
+) -> Iterator[Cluster]:
     with ExitStack() as stack:
-        nodes: list[subprocess.Popen[bytes]] = []
-        for name, role in (("head", head), ("worker", [f"--address={address}"])):
-            command = [
-                *(*RAY, "start", "--block", *role, "--num-cpus=1", "--num-gpus=0"),
-                *(f"--node-ip-address={LOOPBACK}", f"--object-store-memory={128 * 2**20}"),
-                # In a shared folder, each node would unpack the job over the other's copy.
-                f"--temp-dir={folder / name[0]}",
-                *("--min-worker-port=0", "--max-worker-port=0"),
-                f"--dashboard-agent-listen-port={free_port()}",
-                *([f"--ray-client-server-port={free_port()}"] if name == "head" else []),
-            ]
-            log = folder / f"{name}.log"
-            # Ray lets a node join only with 1. Its own address keeps it on loopback.
-            variables = os.environ | settings | ({BEYOND_LOOPBACK: "1"} if nodes else {})
-            nodes.append(stack.enter_context(_running(command, variables, log)))
-            _await(nodes[-1], log, _says(log, "Ray runtime started"))
-        yield Cluster(address, f"http://{dashboard}", settings, nodes)
+        cluster = Cluster(folder, environment, stack)
+        for node in nodes:
+            cluster.add(node)
+        yield cluster
 
 
 def free_port() -> int:

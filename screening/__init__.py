@@ -7,9 +7,9 @@ from screening.errors import ScreeningError, UsageError
 
 if TYPE_CHECKING:
     from screening.findings.findings import Findings
-    from screening.findings.screen_image import screen_image
+    from screening.inference.screen_image import screen_image
     from screening.job.archive import screen_archive
-    from screening.job.night import IncompleteRun
+    from screening.job.incomplete import IncompleteRun
     from screening.job.verify import verify_results
     from screening.query.answers import query_results
     from screening.report.draw_image import draw_image
@@ -21,7 +21,7 @@ else:
     # Loaded on first use, so that `import screening` costs neither PyTorch nor Arrow.
     _HOMES = {
         "Findings": "screening.findings.findings",
-        "IncompleteRun": "screening.job.night",
+        "IncompleteRun": "screening.job.incomplete",
         "Run": "screening.results.runs",
         "draw_image": "screening.report.draw_image",
         "forget": "screening.results.forget",
@@ -30,7 +30,7 @@ else:
         "query_results": "screening.query.answers",
         "write_report": "screening.report.write_report",
         "screen_archive": "screening.job.archive",
-        "screen_image": "screening.findings.screen_image",
+        "screen_image": "screening.inference.screen_image",
     }
 
     def __getattr__(name: str) -> object:

@@ -16,8 +16,8 @@ import pytest
 
 from screening.columns import CLAIMED, lesion_schema
 from screening.findings.findings import blank_row, unread_row
-from screening.network.model import Model
-from screening.network.settings import Decision, Head, NetworkSettings, Settings
+from screening.models.model import Model
+from screening.models.settings import Decision, Head, ModelSettings, NetworkSettings
 from screening.results.folder import ResultsFolder, directory_at
 from screening.results.staged import staged_rows
 from screening.results.writer import Writer
@@ -28,7 +28,7 @@ from tests import pictures
 
 CLASSES = ("spot", "smudge")
 SCREENING = [sys.executable, "-c", "from screening.cli.app import main; main()"]
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 120
 """Only a hang takes this long, even on a loaded machine."""
 
 
@@ -37,14 +37,14 @@ def tiny_model(name="tiny", classes=CLASSES):
     """Random weights on a frame of 128 pixels. It finds lesions everywhere, and refers all."""
     import torch
 
-    from screening.network.architectures import build_network
+    from screening.models.architectures import build_network
 
     torch.manual_seed(0)
     network = NetworkSettings(architecture="lesions", classes=classes, options={"widths": [4, 4]})
     weights = {key: value.numpy() for key, value in build_network(network).state_dict().items()}
     weights["classify.bias"][:] = 1
     always = Head(weights={}, bias=3)
-    settings = Settings(
+    settings = ModelSettings(
         name=name,
         preprocessing=Preprocessing(size=128, rim=2, background_sigma=8),
         networks=(network,),

@@ -6,6 +6,7 @@ Each file says in its last bytes what screening it gives. All else is the job's 
 import csv
 import json
 import os
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 from screening import query_results, screen_archive
 from screening.columns import lesion_schema
 from screening.findings.findings import blank_row, unread_row
-from screening.job.rows import Verdict
+from screening.job.workers.rows import Verdict
 from screening.reading.formats import format_of, open_photograph
 from screening.reasons import Reason
 from screening.storage.stores import content_hash
@@ -38,11 +39,9 @@ def dicom_picture(action, mark, patient, eye, **tags):
 
 
 class Scripted:
-    """In the place of `Quarantine`."""
+    """In the place of `Isolated`."""
 
-    on_gpu = False
-
-    def __init__(self, module, arguments, threads):
+    def __init__(self, module, arguments, threads, spare):
         self.model = arguments[0]
 
     def __call__(self, files):
@@ -79,8 +78,13 @@ class Scripted:
         return Verdict(blank_row(self.model) | row | facts, lesions)
 
 
+@contextmanager
 def scripted():
-    return mock.patch("screening.job.worker.Quarantine", Scripted)
+    with (
+        mock.patch("screening.job.workers.worker.Isolated", Scripted),
+        mock.patch("screening.job.archive.head_start", lambda *_: nullcontext()),
+    ):
+        yield
 
 
 class Clinic:

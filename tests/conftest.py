@@ -81,7 +81,7 @@ class _Relay(BaseHTTPRequestHandler):
             answer = self.server.edit(response.read())
             upstream.close()
         self.send_response_only(status)
-        for name, value in headers:
+        for name, value in [*headers, *self.server.headers]:
             if name.lower() not in ("content-length", "transfer-encoding", "connection"):
                 self.send_header(name, value)
         self.send_header("Content-Length", str(len(answer)))
@@ -96,11 +96,12 @@ def relay(bucket, s3_server, monkeypatch):
     """Stands between the product and MinIO, and lists its `requests`.
 
     `refuse(method, path)` may give a status and a code to answer with; `edit(body)` may alter
-    MinIO's answer.
+    MinIO's answer, and `headers` are added to it.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as server:
         server.upstream = s3_server["AWS_ENDPOINT_URL"].removeprefix("http://")
         server.requests, server.refuse, server.edit = [], lambda *_: None, lambda body: body
+        server.headers = []
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
         yield server

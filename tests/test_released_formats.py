@@ -19,8 +19,8 @@ from screening import (
     screen_image,
     verify_results,
 )
-from screening.job import folder_model
-from screening.network.model import load_model
+from screening.job.planning import folder_model
+from screening.models.model import load_model
 from screening.results import upgrade
 from screening.results.folder import ResultsFolder, directory_at
 from screening.storage.layout import STATE

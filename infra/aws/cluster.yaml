@@ -1,7 +1,7 @@
 # A Ray cluster on EC2. Set the image, the region, the network and the instance profiles.
 #   ray up infra/aws/cluster.yaml
 #   ray exec infra/aws/cluster.yaml 'screening run SOURCE OUTPUT --address auto --cpus 16 --gpus 1'
-# With --cpus 32 --gpus 0 it grows the CPU nodes instead.
+# With --cpus 48 --gpus 1 the CPU nodes feed the GPU too, and with --gpus 0 they work alone.
 cluster_name: screening
 max_workers: 3
 idle_timeout_minutes: 5
@@ -26,7 +26,9 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m7i.large
-      # Needs the rights of Ray's autoscaler, besides those in bucket-policy.json.
+      # Ray's own choice is too old for CUDA 13. This one has Docker and NVIDIA's runtime.
+      ImageId: &ami resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      # Needs the rights of Ray's autoscaler and ssm:GetParameters, besides bucket-policy.json.
       IamInstanceProfile: {Name: screening-head}
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
@@ -37,6 +39,7 @@ available_node_types:
     resources: {CPU: 16}
     node_config:
       InstanceType: m7i.4xlarge
+      ImageId: *ami
       InstanceMarketOptions: {MarketType: spot} # A run outlives the loss of a node.
       IamInstanceProfile: {Name: screening}
       BlockDeviceMappings: *disk
@@ -46,6 +49,7 @@ available_node_types:
     resources: {CPU: 16, GPU: 1}
     node_config:
       InstanceType: g6.4xlarge
+      ImageId: *ami
       IamInstanceProfile: {Name: screening}
       BlockDeviceMappings: *disk
 

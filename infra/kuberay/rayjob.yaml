@@ -6,7 +6,7 @@ metadata:
   generateName: screening-
 spec:
   # --cpus and --gpus say how far the autoscaler should grow the cluster. A night with nothing
-  # new starts no worker. With --cpus 24 --gpus 0 it grows the CPU group instead.
+  # new starts no worker. With --cpus 40 the CPU group feeds the GPU too.
   entrypoint: >-
     python /opt/screening/jobs/screen_archive.py
     s3://example-clinic/photographs s3://example-clinic/results
@@ -30,6 +30,8 @@ spec:
           containers:
             - name: head
               image: screening:cpu
+              # Or a pod that lands on a GPU's node would see it, and Ray would count it.
+              env: &no-gpu [{name: NVIDIA_VISIBLE_DEVICES, value: void}]
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
@@ -46,6 +48,7 @@ spec:
             containers:
               - name: worker
                 image: screening:cpu
+                env: *no-gpu
                 resources:
                   requests: {cpu: "8", memory: 16Gi}
                   limits: {cpu: "8", memory: 16Gi}

@@ -21,13 +21,13 @@ def calibrate(
 ) -> None:
     """Set the referral threshold for your site, from a sample that your graders graded."""
     from screening.datasets.layouts import read_dataset
-    from screening.network.model import check_model_target, load_model
+    from screening.models.model import check_model_target, load_model
 
     labelled, loaded = read_dataset(dataset, grades), load_model(model)
     check_model_target(output)
 
     from screening.evaluation.calibrate import calibrate
-    from screening.findings.screener import dedicate_process
+    from screening.inference.process import dedicate_process
 
     dedicate_process(threads=1)
     result = calibrate(labelled, loaded, sensitivity, confidence, show_progress)

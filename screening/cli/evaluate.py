@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -18,6 +18,9 @@ from screening.cli.options import (
 )
 from screening.cli.progress import show_progress
 from screening.errors import make_folder
+
+if TYPE_CHECKING:
+    from screening.evaluation.evaluate import Evaluation
 
 
 def evaluate(
@@ -34,7 +37,7 @@ def evaluate(
 ) -> None:
     """Score a model against masks or grades, with 95% intervals, and draw its curves."""
     from screening.datasets.layouts import read_dataset
-    from screening.network.model import load_model
+    from screening.models.model import load_model
 
     labelled, loaded = read_dataset(dataset, grades), load_model(model).with_window(window, stride)
     patches = patches or bool(labelled.images[0].patch_class)
@@ -42,7 +45,7 @@ def evaluate(
         make_folder(plots)
 
     from screening.evaluation.evaluate import evaluate, evaluate_patches
-    from screening.findings.screener import dedicate_process
+    from screening.inference.process import dedicate_process
 
     dedicate_process(threads=1)
     if patches:
@@ -50,7 +53,7 @@ def evaluate(
     else:
         result = evaluate(labelled, loaded, plots, show_progress)
     if as_json:
-        print(json.dumps({"dataset": labelled.name, "model": loaded.label, **asdict(result)}))
+        print(json.dumps({"dataset": labelled.name, "model": loaded.label, **_keyed(result)}))
         return
     console = Console(markup=False, highlight=False)
     console.print(f"{loaded.label} on {labelled.name}", soft_wrap=True)
@@ -70,3 +73,13 @@ def evaluate(
         console.print(f"Not read, so counted as referred: {path}", soft_wrap=True)
     if not patches:
         console.print(f"Curves go to {plots}", soft_wrap=True)
+
+
+def _keyed(result: "Evaluation") -> dict[str, Any]:
+    """The keys of the JSON are a released interface, in which the AUROC is the "ROC area"."""
+    return {
+        part: {name.replace("AUROC", "ROC area"): each for name, each in value.items()}
+        if isinstance(value, dict)
+        else value
+        for part, value in asdict(result).items()
+    }

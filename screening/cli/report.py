@@ -36,7 +36,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a site for reviewing the results, which opens from a disk in any browser."""
-    from screening.findings.screener import dedicate_process
+    from screening.inference.process import dedicate_process
     from screening.report.write_report import write_report
     from screening.storage.locations import is_s3
 

@@ -1,7 +1,6 @@
 """`screening run`"""
 
 import shlex
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -79,39 +78,35 @@ def run(
     Running it again is always safe: it resumes, and picks up new and changed files. Exits with 0
     when it finished, 1 when it did not or storage left files unread, and 2 for a wrong call.
     """
-    from screening.job.head_start import head_start
+    from screening.job.archive import screen_archive
+    from screening.job.incomplete import IncompleteRun
 
-    idle = dry_run or ray or address or gpus or (cpus is not None and cpus < 1)
-    with nullcontext() if idle else head_start(source, output, cpus):
-        from screening.job.archive import screen_archive
-        from screening.job.night import IncompleteRun
-
-        try:
-            summary = screen_archive(
-                source,
-                output,
-                model=model,
-                window=window,
-                stride=stride,
-                rescreen=rescreen,
-                limit=limit,
-                keep=keep or (),
-                column=column or (),
-                date_order=date_order,
-                name_pattern=name_pattern,
-                allow_empty=allow_empty,
-                ray=ray,
-                address=address,
-                cpus=cpus,
-                gpus=gpus,
-                dry_run=dry_run,
-                progress=True,
-            )
-        except IncompleteRun as error:
-            _show(error.run, json)
-            raise
-        except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
-            raise ScreeningError("Interrupted. Run the same command again to resume.") from None
+    try:
+        summary = screen_archive(
+            source,
+            output,
+            model=model,
+            window=window,
+            stride=stride,
+            rescreen=rescreen,
+            limit=limit,
+            keep=keep or (),
+            column=column or (),
+            date_order=date_order,
+            name_pattern=name_pattern,
+            allow_empty=allow_empty,
+            ray=ray,
+            address=address,
+            cpus=cpus,
+            gpus=gpus,
+            dry_run=dry_run,
+            progress=True,
+        )
+    except IncompleteRun as error:
+        _show(error.run, json)
+        raise
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
+        raise ScreeningError("Interrupted. Run the same command again to resume.") from None
     _show(summary, json)
 
 

@@ -11,7 +11,7 @@ from screening.cli.options import GpuOption, PhotographsOption
 from screening.errors import UsageError
 
 if TYPE_CHECKING:
-    from screening.network.model import Model
+    from screening.models.model import Model
     from screening.training.recipe import Recipe
 
 CpusOption = Annotated[int | None, typer.Option(min=1, help="Cores for all workers.")]

@@ -12,8 +12,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from screening.datasets.labels import NORMAL, LabelledImage
-from screening.network.settings import Settings
-from screening.network.sliding_window import PATCH
+from screening.models.papers.sliding_window import PATCH
+from screening.models.settings import ModelSettings
 from screening.retina.frame import Frame
 from screening.retina.normalize import normalize
 
@@ -66,7 +66,7 @@ def published_counts(classes: Sequence[str], share: float = 1.0) -> dict[str, in
 def cut_patches(
     images: Sequence[LabelledImage],
     counts: Mapping[str, int],
-    settings: Settings,
+    settings: ModelSettings,
     wide_share: float = 0.0,
 ) -> list[Patch]:
     """Up to `counts` of each class, spread evenly over the images, and all ready-made patches.
@@ -101,7 +101,7 @@ def cut_patches(
     return patches
 
 
-def _offers(image: LabelledImage, name: str, settings: Settings) -> bool:
+def _offers(image: LabelledImage, name: str, settings: ModelSettings) -> bool:
     # Beside a few marks, a graded eye has many lesions that nobody marked.
     if name == NORMAL:
         return image.masks is not None or not image.grade
@@ -111,11 +111,11 @@ def _offers(image: LabelledImage, name: str, settings: Settings) -> bool:
 class _Cutter:
     """One image in the model's frame. The same file always gives the same patches."""
 
-    def __init__(self, image: LabelledImage, settings: Settings) -> None:
+    def __init__(self, image: LabelledImage, settings: ModelSettings) -> None:
         self._image, self._settings = image, settings
         self._frame = frame = image.frame(settings.preprocessing)
         self._random = np.random.default_rng(zlib.crc32(image.path.name.encode()))
-        planes = torch.from_numpy(frame.pixels), torch.from_numpy(frame.mask)
+        planes = torch.from_numpy(frame.pixels)[None], torch.from_numpy(frame.mask)[None]
         levels = normalize(*planes, settings.preprocessing)[0].permute(1, 2, 0)
         self._pixels = levels.mul_(255).round_().to(torch.uint8).numpy()
         self._masks = {

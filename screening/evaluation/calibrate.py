@@ -9,11 +9,11 @@ from scipy.stats import beta, binom
 
 from screening.datasets.labels import Dataset
 from screening.errors import UsageError
+from screening.evaluation.estimate import Estimate, measure_share
 from screening.evaluation.evaluate import Track
 from screening.evaluation.examine import examine
-from screening.evaluation.figure import Figure, measure_share
 from screening.evaluation.grading_scores import Gradings
-from screening.network.model import Model
+from screening.models.model import Model
 
 HIGHEST_THRESHOLD = 0.5
 """No sample can justify clearing an eye that is more likely referable than not."""
@@ -30,7 +30,7 @@ class Calibration:
     missed: int
     least_sensitivity: float
     """What the sample vouches for, at the confidence that was asked for."""
-    specificity: Figure
+    specificity: Estimate
     """Over the images that could be judged."""
 
 

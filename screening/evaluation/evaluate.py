@@ -9,12 +9,12 @@ import numpy as np
 
 from screening.datasets.labels import Dataset
 from screening.errors import UsageError
+from screening.evaluation.estimate import Estimate, measure_share
 from screening.evaluation.examine import Examined, examine
-from screening.evaluation.figure import Figure, measure_share
 from screening.evaluation.grading_scores import Gradings
 from screening.evaluation.lesion_scores import ClassScores, Tally, lesion_figures, tally
 from screening.evaluation.patch_scores import patch_figures
-from screening.network.model import Model
+from screening.models.model import Model
 
 Track = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps a number of results to show progress."""
@@ -24,14 +24,14 @@ Track = Callable[[Iterable[Any], int], Iterable[Any]]
 class Evaluation:
     masked_images: int = 0
     graded_images: int = 0
-    lesions: dict[str, Figure] = field(default_factory=dict)
-    grading: dict[str, Figure] = field(default_factory=dict)
+    lesions: dict[str, Estimate] = field(default_factory=dict)
+    grading: dict[str, Estimate] = field(default_factory=dict)
     graded_patients: int = 0
-    patients: dict[str, Figure] = field(default_factory=dict)
+    patients: dict[str, Estimate] = field(default_factory=dict)
     """The figures of `grading` for each patient."""
     unread: list[str] = field(default_factory=list)
     patch_count: int = 0
-    patches: dict[str, Figure] = field(default_factory=dict)
+    patches: dict[str, Estimate] = field(default_factory=dict)
 
 
 def evaluate_patches(dataset: Dataset, model: Model) -> Evaluation:
@@ -55,9 +55,9 @@ def evaluate(
     results = list(zip(images, track(examine(images, model, keep), len(images)), strict=True))
     masked = [(image, row, tallies) for image, (row, tallies) in results if tallies]
     graded = [(image, row) for image, (row, _) in results if image.is_graded]
-    lesions: dict[str, Figure | None] = {}
-    grading: dict[str, Figure | None] = {}
-    by_patient: dict[str, Figure | None] = {}
+    lesions: dict[str, Estimate | None] = {}
+    grading: dict[str, Estimate | None] = {}
+    by_patient: dict[str, Estimate | None] = {}
     people = len({image.patient for image, _ in graded})
     if masked:
         patients = [image.patient for image, _, _ in masked]
@@ -90,5 +90,5 @@ def evaluate(
     )
 
 
-def _defined(figures: dict[str, Figure | None]) -> dict[str, Figure]:
+def _defined(figures: dict[str, Estimate | None]) -> dict[str, Estimate]:
     return {title: figure for title, figure in figures.items() if figure is not None}

@@ -1,9 +1,7 @@
 """Runs a model over labelled images, on all cores."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,11 +10,11 @@ import torch
 from screening.cores import usable_cores
 from screening.datasets.labels import LabelledImage
 from screening.findings.findings import Findings
-from screening.findings.stages import Prepared, describe, prepare
-from screening.gpu.self_check import checked_screener
-from screening.network.model import Model
-from screening.network.prediction import Prediction
-from screening.network.predictor import Predictor
+from screening.findings.stages import Prepared
+from screening.inference.parity import best_backend
+from screening.inference.pipeline import Pipeline
+from screening.models.model import Model
+from screening.models.prediction import Prediction
 
 Result = TypeVar("Result")
 
@@ -35,15 +33,10 @@ def examine(
     images: Sequence[LabelledImage], model: Model, keep: Callable[[Examined], Result]
 ) -> Iterator[Result]:
     """What `keep` makes of each image, in order. Maps are too large to hold for all images."""
-    on_gpu = checked_screener(model, "cuda", 1)[0] if torch.cuda.is_available() else None
-    predictor = on_gpu.predictor if on_gpu else Predictor(model)
-    turn = threading.Lock() if on_gpu else nullcontext()
+    pipeline = Pipeline(model, best_backend(model))
 
     def one(image: LabelledImage) -> Result:
-        prepared = prepare(image.path.read_bytes(), model)
-        with turn:
-            prediction = predictor.predict([prepared.frame])[0] if prepared.frame else None
-        return keep(Examined(image, prepared, prediction, describe(prepared, prediction, model)))
+        return keep(Examined(image, *pipeline.run(image.path.read_bytes())))
 
     pool = ThreadPoolExecutor(max(1, usable_cores() // torch.get_num_threads()))
     try:

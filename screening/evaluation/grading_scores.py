@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from screening.datasets.labels import LabelledImage
 from screening.datasets.other_findings import NAMED_IN_REPORTS
 from screening.evaluation import pixels
-from screening.evaluation.figure import Figure, Weights, measure, measure_share, share
+from screening.evaluation.estimate import Estimate, Weights, measure, measure_share, share
 from screening.reasons import Reason
 
 Values = NDArray[np.float64]
@@ -72,7 +72,7 @@ class Gradings:
     def ranking(self, name: str) -> Values:
         return np.where(self.gradable, self[name], UNJUDGED_RANK)
 
-    def figures(self, classes: Sequence[str]) -> dict[str, Figure | None]:
+    def figures(self, classes: Sequence[str]) -> dict[str, Estimate | None]:
         statistics: Statistics = {"share gradable": self["gradable"]}
         if self._has("referral_score"):
             statistics |= self._of_referral() | self._of_other_findings()
@@ -96,7 +96,7 @@ class Gradings:
         for scope, counted in (("", True), (", gradable only", self.gradable)):
             ranking = _only(counted, self.ranking("referral_score"))
             statistics |= {
-                f"referral ROC area{scope}": partial(roc_area, truth, ranking),
+                f"referral AUROC{scope}": partial(auroc, truth, ranking),
                 f"sensitivity{scope}": _only((truth == 1) & counted, not_cleared),
                 f"specificity{scope}": _only((truth == 0) & counted, 1 - not_cleared),
             }
@@ -127,23 +127,23 @@ class Gradings:
         known = np.isfinite(self.referable)
         if self._has("dr_score"):
             diseased, ranking = _only(known, self["diseased"]), self.ranking("dr_score")
-            statistics["dr_score ROC area"] = partial(roc_area, diseased, ranking)
+            statistics["dr_score AUROC"] = partial(auroc, diseased, ranking)
             statistics["dr_score accuracy"] = _only(known, (ranking >= 0.5) == diseased)
         for title, column, truth in (
-            ("edema_score ROC area", "edema_score", self["edema"]),
-            ("other_score ROC area", "other_score", self["serious"]),
+            ("edema_score AUROC", "edema_score", self["edema"]),
+            ("other_score AUROC", "other_score", self["serious"]),
             (
-                "high_risk_score ROC area, grade 4",
+                "high_risk_score AUROC, grade 4",
                 "high_risk_score",
                 _only(known, self["true_grade"] == 4),
             ),
         ):
             if self._has(column):
-                statistics[title] = partial(roc_area, truth, self.ranking(column))
-                statistics[f"{title}, gradable only"] = partial(roc_area, truth, self[column])
+                statistics[title] = partial(auroc, truth, self.ranking(column))
+                statistics[f"{title}, gradable only"] = partial(auroc, truth, self[column])
         if self._has("quality_score"):
             quality = np.where(self.gradable, self["quality_score"], -1)
-            statistics["quality_score ROC area"] = partial(roc_area, self["good_quality"], quality)
+            statistics["quality_score AUROC"] = partial(auroc, self["good_quality"], quality)
         return statistics
 
     def _of_lesions(self, classes: Sequence[str]) -> Statistics:
@@ -195,13 +195,13 @@ def percentile(level: float, values: Values, weights: Weights) -> float:
     return float(np.percentile(repeated, level)) if len(repeated) else np.nan
 
 
-def roc_area(truth: Values, scores: Values, weights: Weights) -> float:
+def auroc(truth: Values, scores: Values, weights: Weights) -> float:
     """Like scikit-learn's, which is too slow to call for every resample."""
     known = np.isfinite(truth + scores)
     levels, rank = np.unique(scores[known], return_inverse=True)
     counts = np.zeros((2, len(levels)), np.int64)
     np.add.at(counts, (truth[known].astype(int), rank), weights[known].astype(int))
-    return pixels.roc_area(counts)
+    return pixels.auroc(counts)
 
 
 def quadratic_kappa(truth: Values, grades: Values, weights: Weights) -> float:

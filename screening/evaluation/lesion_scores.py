@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from screening.errors import ScreeningError
 from screening.evaluation import matching, pixels
+from screening.evaluation.estimate import Estimate, Weights, measure
 from screening.evaluation.examine import Examined
-from screening.evaluation.figure import Figure, Weights, measure
 from screening.findings.components import find_components
-from screening.network.prediction import MAP_STRIDE, NO_LESION, paint_probabilities, sigmoid
-from screening.network.settings import Settings
+from screening.models.prediction import MAP_STRIDE, NO_LESION, paint_probabilities, sigmoid
+from screening.models.settings import ModelSettings
 
 THRESHOLDS = np.arange(20, -8.1, -0.5)
 """The logits at which a map is cut into detections, from the highest down."""
@@ -23,7 +23,7 @@ class Tally:
     """One class on one image. The arrays have a count for each of `THRESHOLDS`."""
 
     pixels: pixels.Counts
-    retina_roc_area: float
+    retina_auroc: float
     lesions: int
     detections: NDArray[np.int64]
     strict_hits: NDArray[np.int64]
@@ -34,7 +34,7 @@ class Tally:
     row_hits: int
 
 
-def tally(examined: Examined, label: str, settings: Settings) -> Tally:
+def tally(examined: Examined, label: str, settings: ModelSettings) -> Tally:
     """`label` names a class of the data set."""
     name = settings.class_of(label)
     frame, prediction = examined.prepared.frame, examined.prediction
@@ -44,7 +44,7 @@ def tally(examined: Examined, label: str, settings: Settings) -> Tally:
     mask = examined.image.mask(label, geometry.photograph_width, geometry.photograph_height)
     scores = paint_probabilities(plane, geometry.coarser(MAP_STRIDE))
     counts = pixels.count_pixels(scores, mask)
-    # The surround is no test of anything, so the ROC area leaves it out.
+    # The surround is no test of anything, so the AUROC leaves it out.
     on_retina = counts.copy()
     on_retina[0, : pixels.bin_of(sigmoid(NO_LESION)) + 2] = 0
 
@@ -60,7 +60,7 @@ def tally(examined: Examined, label: str, settings: Settings) -> Tally:
     places = np.array([(row["x"], row["y"]) for row in rows]).reshape(-1, 2)
     return Tally(
         pixels=counts,
-        retina_roc_area=pixels.roc_area(on_retina),
+        retina_auroc=pixels.auroc(on_retina),
         lesions=len(truth.centers),
         detections=sweep[0],
         strict_hits=sweep[1],
@@ -90,10 +90,10 @@ class ClassScores:
     def pixel_average_precision(self, weights: Weights) -> float:
         return pixels.average_precision(self.pixel_counts(weights))
 
-    def pixel_roc_area(self, weights: Weights) -> float:
+    def pixel_auroc(self, weights: Weights) -> float:
         """The mean over the images that have the class, as Lam et al. take it."""
         weights = weights * self._has_lesions
-        return float(weights @ np.nan_to_num(self._fields["retina_roc_area"]) / weights.sum())
+        return float(weights @ np.nan_to_num(self._fields["retina_auroc"]) / weights.sum())
 
     def lenient_area(self, weights: Weights) -> float:
         """Images without the class are left out, as Lam et al. leave them."""
@@ -117,13 +117,13 @@ class ClassScores:
 
 def lesion_figures(
     scores: dict[str, ClassScores], patients: Sequence[str]
-) -> dict[str, Figure | None]:
+) -> dict[str, Estimate | None]:
     figures = {
         f"{name}: {title}": measure(statistic, patients)
         for name, each in scores.items()
         for title, statistic in (
             ("pixel average precision", each.pixel_average_precision),
-            ("pixel ROC area", each.pixel_roc_area),
+            ("pixel AUROC", each.pixel_auroc),
             ("lenient lesion area", each.lenient_area),
             ("strict FROC", each.froc),
             ("strict F1 of the lesions table", each.table_f1),

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
-from screening.network.prediction import MAP_STRIDE
+from screening.models.prediction import MAP_STRIDE
 from screening.retina.frame import Frame
 
 ACROSS = 1024

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from screening.datasets.labels import NORMAL, LabelledImage
 from screening.datasets.patches import Patch, cut_patches, published_counts
 from screening.errors import UsageError
-from screening.evaluation.figure import Figure, Weights, measure, measure_share, share
-from screening.evaluation.grading_scores import roc_area
-from screening.network.architectures import build_network
-from screening.network.model import Model
-from screening.network.precision import low_precision
-from screening.network.sliding_window import SlidingWindow
+from screening.evaluation.estimate import Estimate, Weights, measure, measure_share, share
+from screening.evaluation.grading_scores import auroc
+from screening.models.architectures import build_network
+from screening.models.model import Model
+from screening.models.papers.sliding_window import SlidingWindow
+from screening.models.precision import low_precision
 
 BATCH = 32
 
@@ -35,7 +35,7 @@ def classify(classifier: nn.Module, patches: Sequence[Patch], device: torch.devi
 
 def patch_figures(
     images: Sequence[LabelledImage], model: Model
-) -> tuple[int, dict[str, Figure | None]]:
+) -> tuple[int, dict[str, Estimate | None]]:
     """How many patches the images give, in the paper's proportions, and the figures on them."""
     network = build_network(model.settings.networks[0], model.weights()[0]).eval()
     if not isinstance(network, SlidingWindow):
@@ -54,7 +54,7 @@ def patch_figures(
         chances = classify(network.classifier, patches, device).softmax(dim=1).double().numpy()
     labels = np.array([classes.index(patch.lesion_class) for patch in patches])
     right, patients = 1.0 * (chances.argmax(axis=1) == labels), [p.image.patient for p in patches]
-    areas = [partial(roc_area, 1.0 * (labels == i), chances[:, i]) for i in np.unique(labels)]
+    areas = [partial(auroc, 1.0 * (labels == i), chances[:, i]) for i in np.unique(labels)]
 
     def mean_area(weights: Weights) -> float:
         return float(np.mean([area(weights) for area in areas]))
@@ -71,7 +71,7 @@ def patch_figures(
         "patch accuracy, clearer half of the lesions": measure(
             lambda weights: share(right, weights * counted), patients
         ),
-        "patch ROC area, mean of the classes": measure(mean_area, patients),
+        "patch AUROC, mean of the classes": measure(mean_area, patients),
         "share of the largest class": measure_share(
             1.0 * (labels == np.bincount(labels).argmax()), patients
         ),

@@ -43,7 +43,7 @@ def best_cut(counts: Counts) -> tuple[float, float]:
     return float(f1.max()), float(np.log(max(float(odds), 1e-9)))
 
 
-def roc_area(counts: Counts) -> float:
+def auroc(counts: Counts) -> float:
     """The chance that a lesion pixel outscores another pixel; ties count half."""
     outside, inside = counts.astype(np.float64)
     pairs = outside.sum() * inside.sum()

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from screening.network.prediction import LANDMARK_STRIDE, sigmoid
+from screening.models.prediction import LANDMARK_STRIDE, sigmoid
 from screening.retina.geometry import Geometry
 
 Point = NDArray[np.float64]
@@ -36,6 +36,8 @@ class Anatomy:
     """The peaks of the disc's and the fovea's maps."""
     size: tuple[int, int] = (1, 1)
     """The frame's width and height."""
+    looked_for: bool = True
+    """False for a model that knows no anatomy."""
 
     @property
     def disc_is_central(self) -> bool:
@@ -105,7 +107,7 @@ class Anatomy:
 def find_anatomy(landmarks: NDArray[np.float32] | None) -> Anatomy:
     """From the (2, height, width) logits of the disc and the fovea, if the model has them."""
     if landmarks is None:
-        return Anatomy()
+        return Anatomy(looked_for=False)
     (disc, area, disc_peak), (fovea, _, fovea_peak) = map(_spot, sigmoid(landmarks))
     diameter = None if disc is None else 2 * LANDMARK_STRIDE * float(np.sqrt(area / np.pi))
     _, height, width = np.multiply(landmarks.shape, LANDMARK_STRIDE).tolist()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from screening.findings.anatomy import Anatomy
-from screening.network.prediction import MAP_STRIDE, Prediction
+from screening.models.prediction import MAP_STRIDE, Prediction
 from screening.retina.frame import Frame
 
 SMALLNESS = "smallness"

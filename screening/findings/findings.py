@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from screening.columns import image_schema
 from screening.errors import UsageError
 from screening.findings.components import Components
-from screening.network.model import Model
-from screening.network.prediction import paint_probabilities, sigmoid
+from screening.models.model import Model
+from screening.models.prediction import paint_probabilities, sigmoid
 from screening.reasons import Reason
 from screening.retina.geometry import Geometry
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from screening.columns import lesion_schema
 from screening.findings.anatomy import Anatomy
 from screening.findings.components import Components
-from screening.network.prediction import MAP_STRIDE
-from screening.network.settings import Settings
+from screening.models.prediction import MAP_STRIDE
+from screening.models.settings import ModelSettings
 from screening.retina.geometry import Geometry
 
 OUTLINE_STEPS = 4
@@ -21,7 +21,7 @@ def in_frame(components: Components) -> NDArray[np.float64]:
 
 
 def lesion_table(
-    components: dict[str, Components], geometry: Geometry, anatomy: Anatomy, settings: Settings
+    components: dict[str, Components], geometry: Geometry, anatomy: Anatomy, settings: ModelSettings
 ) -> pa.Table:
     """`geometry` is that of the maps."""
     classes, found = tuple(components), components.values()

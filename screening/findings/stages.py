@@ -1,6 +1,8 @@
 """The steps before and after the network. They need neither PyTorch nor Ray."""
 
 import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,13 +12,13 @@ from screening.columns import lesion_schema
 from screening.errors import ScreeningError
 from screening.findings.anatomy import Anatomy, find_anatomy
 from screening.findings.components import Components, checked_logits, find_components
-from screening.findings.decision import decide, weighed_features
 from screening.findings.features import EXUDATE, image_features
 from screening.findings.findings import Findings, blank_row, unread_row
-from screening.findings.fitness import unfit_reason
+from screening.findings.gradability import ungradable_reason
 from screening.findings.lesions import in_frame, lesion_table
-from screening.network.model import Model
-from screening.network.prediction import MAP_STRIDE, Prediction, sigmoid
+from screening.findings.referral import decide, weighed_features
+from screening.models.model import Model
+from screening.models.prediction import MAP_STRIDE, Prediction, sigmoid
 from screening.reading.formats import open_photograph
 from screening.reading.photograph import Photograph
 from screening.reasons import Reason, Unfit
@@ -41,22 +43,24 @@ class Prepared:
     detail: str | None = None
 
 
-def prepare(data: bytes | Photograph, model: Model, opened: Photograph | None = None) -> Prepared:
-    """Decode a file's bytes and frame the retina. Bad bytes give a reason, never an exception.
+Room = Callable[[bytes, Photograph], AbstractContextManager[None]]
+"""Held while a file's pixels are decoded."""
 
-    `opened` is the file's photograph, if another decoder has already read it.
-    """
+
+def prepare(data: bytes | Photograph, model: Model, room: Room | None = None) -> Prepared:
+    """Decode a file's bytes and frame the retina. Bad bytes give a reason, never an exception."""
     facts: dict[str, Any] = {}
     try:
         if isinstance(data, Photograph):
             photograph = data
         else:
             facts.update(file_size=len(data), sha256=hashlib.sha256(data).hexdigest())
-            photograph = opened or open_photograph(data)
+            photograph = open_photograph(data)
         facts.update(photograph.columns)
         if photograph.out_of_scope:
             raise Unfit(photograph.out_of_scope)
-        frame = frame_retina(photograph, model.settings.preprocessing)
+        with room(data, photograph) if room and isinstance(data, bytes) else nullcontext():
+            frame = frame_retina(photograph, model.settings.preprocessing)
         if frame is None or (exposure := measure_exposure(frame)) is None:
             raise Unfit(Reason.NOT_FUNDUS)
         return Prepared(facts, frame, exposure)
@@ -73,7 +77,6 @@ def describe(prepared: Prepared, prediction: Prediction | None, model: Model) ->
     if not np.isfinite([*prediction.logits.max(axis=(1, 2)), *prediction.outputs.values()]).all():
         raise ScreeningError(f"The model {model.label} gives values that are not numbers.")
     anatomy = find_anatomy(prediction.landmarks)
-    known = None if prediction.landmarks is None else anatomy
     components, row = _find_lesions(prediction, frame, model)
     row |= prepared.facts | {"status": "ok", "action": "unjudged"}
     for output, column in (("retinopathy", "dr_score"), ("quality", "quality_score")):
@@ -81,15 +84,15 @@ def describe(prepared: Prepared, prediction: Prediction | None, model: Model) ->
             row[column] = float(sigmoid(prediction.outputs[output]))
     if (decision := settings.decision) is not None:
         features = image_features(prediction, classes, frame, anatomy)
-        judgement = decide(decision, features, _has_exudates_at_macula(components, known))
+        judgement = decide(decision, features, _has_exudates_at_macula(components, anatomy))
         row = asdict(judgement) | row | {"action": judgement.action, "dr_score": judgement.dr_score}
         row |= {"features": {name: features[name] for name in weighed_features(decision)}}
         row |= {"grading": model.grading}
 
-    field = known and known.field
+    field = anatomy.field if anatomy.looked_for else None
     refer = row["action"] != "clear"
     evident = max(row.get("referral_score") or 0, row.get("other_score") or 0) >= EVIDENT
-    if reason := unfit_reason(prepared.exposure, prediction.outputs, known, refer, evident):
+    if reason := ungradable_reason(prepared.exposure, prediction.outputs, anatomy, refer, evident):
         sure = field in ("disc", "macula") and anatomy.sureness[field == "macula"] >= SURE_LANDMARK
         return _unjudged(model, reason, None, prepared.facts | {"field": field if sure else None})
     height, width = frame.mask.shape
@@ -125,8 +128,7 @@ def _find_lesions(
     return components, row
 
 
-def _has_exudates_at_macula(components: dict[str, Components], anatomy: Anatomy | None) -> bool:
-    """A model that knows no anatomy cannot tell."""
-    if anatomy is None or EXUDATE not in components:
+def _has_exudates_at_macula(components: dict[str, Components], anatomy: Anatomy) -> bool:
+    if EXUDATE not in components:
         return False
     return bool((anatomy.fovea_distances(in_frame(components[EXUDATE])) <= 1).any())

@@ -1,32 +1,23 @@
-"""`screen_archive`: checks a call, lists its source, and starts the night's work."""
+"""`screen_archive`, which gives a small run's worker its head start."""
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from datetime import UTC, datetime
+from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from screening.cluster.session import check_address, check_outlives_job
-from screening.errors import UsageError, check_text
-from screening.job.folder_model import choose_model
-from screening.job.night import Night
-from screening.job.progress import ConsoleObserver, Observer
-from screening.network.model import Model
-from screening.results.folder import check_vacant, directory_at
-from screening.results.runs import Run, Settings
-from screening.results.state import State
-from screening.results.writer import Writer
-from screening.sources.identity import DATE_ORDERS
-from screening.sources.listing import Listing, list_source
-from screening.sources.manifest_columns import parse_headers
-from screening.storage.locations import locate
+from screening.job.head_start import head_start
+
+if TYPE_CHECKING:
+    from screening.models.model import Model
+    from screening.results.runs import Run
 
 
 def screen_archive(
     source: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
-    model: str | Path | Model | None = None,
+    model: "str | Path | Model | None" = None,
     window: int | None = None,
     stride: int | None = None,
     rescreen: bool = False,
@@ -42,67 +33,41 @@ def screen_archive(
     gpus: int | None = None,
     dry_run: bool = False,
     progress: bool = False,
-) -> Run:
+) -> "Run":
     """Screen what `output` still lacks of `source`. The options are those of `screening run`.
 
     Raises `UsageError` for a wrong call, and another `ScreeningError` if files are left unread.
     """
-    started_at = datetime.now(UTC)
-    if isinstance(column, Mapping):
-        column = [f"{name}={header}" for name, header in column.items()]
-    settings = Settings(
-        rescreen=rescreen,
-        limit=limit,
-        keep=(keep,) if isinstance(keep, str) else tuple(keep),
-        column=parse_headers([column] if isinstance(column, str) else column),
-        date_order=date_order and date_order.lower(),
-        name_pattern=name_pattern,
-        allow_empty=allow_empty,
-        ray=ray,
-        address=address,
-        cpus=cpus,
-        gpus=gpus,
-    )
-    _check_settings(settings)
-    writer = Writer(directory_at(output))
-    check_outlives_job("output", writer.directory.location)
-    check_outlives_job("source", locate(source))
-    check_vacant(writer.directory)
-    # Before anything is written, so that a run which must stop here upgrades nothing.
-    directory = writer.directory
-    chosen = choose_model(directory, State.read(directory), model, os.fspath(source))
-    if not dry_run:
-        writer.recover()
-        if model is None and (state := State.read(directory)) and state.model != chosen.label:
-            chosen = choose_model(directory, state, None, os.fspath(source))
-    chosen = chosen.with_window(window, stride)
-    with closing(ConsoleObserver() if progress else Observer()) as observer:
-        night = Night(writer, chosen, settings, observer, started_at)
-        night.prepare(_list(source, settings))
-        return night.rehearse() if dry_run else night.carry_out(model_named=model is not None)
+    idle = dry_run or ray or address or gpus or (cpus is not None and cpus < 1)
+    ahead = nullcontext() if idle else head_start(os.fspath(source), os.fspath(output), cpus)
+    with ahead as spare:
+        from screening.job.start import start_night
+        from screening.results.runs import RunSettings
+        from screening.sources.manifest_columns import parse_headers
 
-
-def _list(source: str | os.PathLike[str], settings: Settings) -> Listing:
-    return list_source(
-        source,
-        keep=settings.keep,
-        name_pattern=settings.name_pattern,
-        headers=settings.column,
-        date_order=settings.date_order,
-        allow_empty=settings.allow_empty,
-    )
-
-
-def _check_settings(settings: Settings) -> None:
-    for role, text in (("name pattern", settings.name_pattern), ("address", settings.address)):
-        check_text(role, text or "")
-    check_text("column's name", "".join([*settings.keep, *settings.column.values()]))
-    if settings.date_order not in (None, *DATE_ORDERS):
-        raise UsageError(f"--date-order takes one of: {', '.join(DATE_ORDERS)}.")
-    for name, least in (("limit", 0), ("cpus", 1), ("gpus", 0)):
-        if (value := getattr(settings, name)) is not None and value < least:
-            raise UsageError(f"--{name} must be {least} or more.")
-    if settings.ray is False and (settings.address or settings.gpus):
-        raise UsageError("--address and --gpus need Ray. Leave out --no-ray.")
-    if settings.address:
-        check_address(settings.address)
+        if isinstance(column, Mapping):
+            column = [f"{name}={header}" for name, header in column.items()]
+        settings = RunSettings(
+            rescreen=rescreen,
+            limit=limit,
+            keep=(keep,) if isinstance(keep, str) else tuple(keep),
+            column=parse_headers([column] if isinstance(column, str) else column),
+            date_order=date_order and date_order.lower(),
+            name_pattern=name_pattern,
+            allow_empty=allow_empty,
+            ray=ray,
+            address=address,
+            cpus=cpus,
+            gpus=gpus,
+        )
+        return start_night(
+            source,
+            output,
+            model,
+            settings,
+            window=window,
+            stride=stride,
+            dry_run=dry_run,
+            progress=progress,
+            spare=spare,
+        )

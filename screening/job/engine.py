@@ -1,76 +1,58 @@
 """Decides where the work runs: on Ray, or right here when Ray would not repay its start."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
-from dataclasses import replace
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.cluster.session import is_submitted_job, ray_session
-from screening.job.fetch import Fetcher
 from screening.job.head_start import SMALL_RUN_FILES, small_run_threads
-from screening.job.rows import Screened
-from screening.job.tasks import BATCH_FILES, RAY_BATCH_FILES, batches
-from screening.job.worker import Worker
-from screening.network.model import Model
-from screening.reasons import Reason
+from screening.job.isolation import Child
+from screening.job.local import screen_here
+from screening.job.recorder import Recorder
+from screening.job.tasks import BATCH_FILES, batches
+from screening.job.workers.fetch import Fetcher
+from screening.job.workers.worker import FusedWorker
+from screening.models.model import Model
 from screening.results.editor import among
-from screening.results.runs import Settings
 
 CPU_ONLY_FILES = 16
+"""CUDA's start and the check against the CPU take longer than this many images do."""
 MOST_TRIED_ALONE = 16
 """If more than these die, memory is not what they lack."""
 
 
-def screen_tasks(
-    tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
-) -> Generator[Screened]:
+def screen_tasks(tasks: pa.Table, model: Model, recorder: Recorder, spare: Child | None) -> None:
     """A file whose process died is tried again at the end, with all of the memory to itself."""
-    died: list[str] = []
-    with closing(_screen(tasks, model, run_id, settings, note)) as results:
-        for screened in results:
-            rows = screened.rows
-            paths = rows["path"].filter(pc.equal(rows["detail"], Reason.CRASHED.detail)).to_pylist()
-            if paths := paths[: MOST_TRIED_ALONE - len(died)]:
-                died += paths
-                screened = replace(
-                    screened, rows=rows.filter(pc.invert(among(rows["path"], paths)))
-                )
-            yield screened
-    if died:
-        note(f"Trying {len(died)} files again, one at a time.")
-        alone = settings.model_copy(update={"cpus": 1, "gpus": 0, "ray": None})
-        yield from _screen(
-            tasks.filter(among(tasks["path"], died)), model, run_id, alone, lambda _: None
-        )
-
-
-def _screen(
-    tasks: pa.Table, model: Model, run_id: str, settings: Settings, note: Callable[[str], None]
-) -> Generator[Screened]:
-    to_read = tasks["path"].filter(pc.is_null(tasks["fault"]))
-    slow = model.window is not None  # A kill should then cost one image for each core.
+    settings = recorder.run.settings
+    to_read = pc.count(tasks["fault"], "only_null").as_py()
     on_cluster = bool(settings.address) or is_submitted_job()
-    wants_ray = on_cluster or bool(settings.gpus) or len(to_read) > SMALL_RUN_FILES
-    if not len(to_read) or not (wants_ray if settings.ray is None else settings.ray):
-        # CUDA's start and the check against the CPU take longer than a few images do.
-        gpu_share = float(settings.gpus != 0 and (slow or len(to_read) > CPU_ONLY_FILES))
+    wants_ray = on_cluster or bool(settings.gpus) or to_read > SMALL_RUN_FILES
+    if to_read and (wants_ray if settings.ray is None else settings.ray):
+        if spare is not None:
+            spare.close()
+        _on_ray(tasks, model, recorder, on_cluster)
+    else:
+        may_use_gpu = settings.gpus != 0 and (model.window is not None or to_read > CPU_ONLY_FILES)
         threads = small_run_threads(settings.cpus)
-        yield from Worker(model, run_id, threads, gpu_share).stream(
-            batches(tasks, threads if slow else BATCH_FILES)
-        )
-        return
+        # With a slow model, a kill should cost one image for each core.
+        files = BATCH_FILES if model.window is None else threads
+        screen_here(FusedWorker(model, threads, may_use_gpu, spare), tasks, files, recorder)
+    if died := recorder.take_back(MOST_TRIED_ALONE):
+        recorder.observer.note(f"Trying {len(died)} files again, one at a time.")
+        screen_here(FusedWorker(model), tasks.filter(among(tasks["path"], died)), 1, recorder)
 
-    with ray_session(settings.address, settings.cpus, lean=True):
-        from screening.job.dataset import screen_with_ray
-        from screening.job.resources import check_workers_can_read
 
+def _on_ray(tasks: pa.Table, model: Model, recorder: Recorder, on_cluster: bool) -> None:
+    settings = recorder.run.settings
+    with ray_session(settings.address, settings.cpus) as private:
+        # Ray is imported only now, since the session has to set it up first.
+        from screening.job.ray_data import screen_with_ray
+        from screening.job.resources import check_workers_can_read, obtain_resources
+
+        resources = obtain_resources(settings, recorder.observer.note, can_grow=not private)
         if on_cluster:
             check_workers_can_read(_readable_samples(tasks))
-        yield from screen_with_ray(
-            batches(tasks, 1 if slow else RAY_BATCH_FILES), model, run_id, settings, note
-        )
+        recorder.observer.note(f"Ray has started, with {resources}.")
+        screen_with_ray(tasks, model, resources, recorder)
 
 
 def _readable_samples(tasks: pa.Table) -> list[str]:

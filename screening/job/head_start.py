@@ -1,15 +1,13 @@
 """Lets a small run's worker import PyTorch while the command is still planning."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from itertools import islice
 
 from screening.cores import usable_cores
-from screening.job.quarantine import Child, spare_children
+from screening.job.isolation import Child
 
-SCREENER = "screening.job.screener"
-"""The module that a worker's child runs."""
+SCREENING_CHILD = "screening.job.workers.screening_child"
 SMALL_RUN_FILES = 100
 """Ray takes about as long to start as one process takes for this many photographs."""
 SMALL_RUN_THREADS = 8
@@ -20,17 +18,11 @@ def small_run_threads(cpus: int | None) -> int:
     return cpus or min(usable_cores(), SMALL_RUN_THREADS)
 
 
-@contextmanager
-def head_start(source: str, output: str, cpus: int | None) -> Iterator[None]:
+def head_start(source: str, output: str, cpus: int | None) -> AbstractContextManager[Child | None]:
     """Only where a glance says that there is a little work: a wrong guess wastes a second."""
-    key = (SCREENER, small_run_threads(cpus))
     if _is_one_picture(source) or (_holds_few_files(source) and _is_new(output)):
-        spare_children[key] = Child(*key)
-    try:
-        yield
-    finally:
-        if unused := spare_children.pop(key, None):
-            unused.close()
+        return closing(Child(SCREENING_CHILD, small_run_threads(cpus)))
+    return nullcontext()
 
 
 def _is_one_picture(source: str) -> bool:

@@ -1,7 +1,7 @@
 """One run, from a listing to its results folder."""
 
 import platform
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
@@ -10,18 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.errors import ScreeningError, UsageError
-from screening.job.compare import DONE_COLUMNS
 from screening.job.engine import screen_tasks
-from screening.job.outstanding import identify_waiting, mistyped, no_longer_waiting
-from screening.job.plan import make_plan
+from screening.job.incomplete import IncompleteRun
+from screening.job.isolation import Child
+from screening.job.planning.changes import DONE_COLUMNS
+from screening.job.planning.outstanding import identify_waiting, mistyped, no_longer_waiting
+from screening.job.planning.plan import make_plan
+from screening.job.planning.recognize import reuse
 from screening.job.progress import Observer
-from screening.job.recognize import reuse
 from screening.job.recorder import Recorder
-from screening.network.model import Model
+from screening.models.model import Model
 from screening.results.bars import Bars
 from screening.results.directory import PARALLEL_READS, Directory
 from screening.results.editor import among, with_part
-from screening.results.runs import ERASED, Run, Settings, new_run_id, read_runs, save_run
+from screening.results.runs import ERASED, Run, RunSettings, new_run_id, read_runs, save_run
 from screening.results.snapshot import Snapshot, at_one_commit
 from screening.results.state import State
 from screening.results.tables import WAITING_SCHEMA, table_schema
@@ -36,21 +38,14 @@ RECORDED_PACKAGES = ("screening", "ray", "torch", "numpy", "pyarrow", "opencv-py
 DRY_RUN_PATHS = 10
 
 
-class IncompleteRun(ScreeningError):
-    """The run began, but files are left. What it screened is kept; running again resumes."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.error)
-        self.run = run
-
-
 @dataclass
 class Night:
     writer: Writer
     model: Model
-    settings: Settings
+    settings: RunSettings
     observer: Observer
     started_at: datetime
+    spare: Child | None = None
 
     def prepare(self, listing: Listing) -> None:
         """It keeps only the plan: a million paths need not stay in memory for the night."""
@@ -95,7 +90,7 @@ class Night:
         # These writes also show a full or read-only output, before any work is spent on it.
         writer.adopt(self.model, chosen=model_named, salt=self._state.salt)
         save_run(writer.directory, run)
-        recorder = Recorder(writer, run)
+        recorder = Recorder(writer, run, self.observer, len(self._plan.tasks))
         try:
             self._work(recorder)
         except BaseException as error:
@@ -110,7 +105,7 @@ class Night:
                 raise IncompleteRun(run) from error
             raise
         if run.counts.unread:
-            why = next(iter(self._unlisted), recorder.first_failure)
+            why = next(iter(self._unlisted), recorder.first_unread)
             run.error = f"Storage failures left {run.counts.unread:,} unread. {why}"
         run.state = "failed" if run.error else "finished"
         self._close()
@@ -134,12 +129,7 @@ class Night:
             seen = self.observer
             seen.note(f"Screening {len(tasks):,} of {run.counts.listed:,} files with {run.model}.")
             seen.advance(0, len(tasks))
-            with closing(
-                screen_tasks(tasks, self.model, run.run_id, run.settings, seen.note)
-            ) as results:
-                for screened in results:
-                    recorder.add(screened)
-                    seen.advance(run.counts.screened, len(tasks))
+            screen_tasks(tasks, self.model, recorder, self.spare)
         recorder.publish()
         prune_waiting(writer)
         if run.counts.deferred:

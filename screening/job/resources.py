@@ -1,6 +1,11 @@
 """How much of a cluster a run takes, and whether the cluster can do the work at all."""
 
-from collections.abc import Sequence
+import math
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import ray
@@ -8,81 +13,95 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from screening.errors import ScreeningError, UsageError
 from screening.reasons import Reason
-from screening.results.runs import Settings
+from screening.results.runs import RunSettings
 from screening.storage.store import StorageError
 from screening.storage.stores import open_store
 
 PROBE_SECONDS = 180
 WORKER_BYTES = 700 * 2**20
 """What one more worker took with the default model and 12-megapixel files."""
-GPU_ACTOR_CORES = 2
-GPU_CORE_BYTES = 2 * WORKER_BYTES
-"""An allowance: a GPU's actor also holds CUDA's libraries."""
-ACTORS_PER_GPU = 8
-"""Each holds its own context on the GPU."""
+NOTICE_SECONDS = 20.0
+"""An autoscaler looks every five seconds. By then it has launched a node, or never will."""
+LAUNCH_SECONDS = 15 * 60
+NOTHING_COMING = re.compile(r"no pending nodes|No cluster status")
+"""As `ray status` says it, which is the one public view of either version of the autoscaler."""
 
 
 @dataclass(frozen=True)
 class Resources:
     cpus: int
     gpus: int
+    """What the run can count on, now or soon."""
+    most_cpus: int | None
+    most_gpus: int | None
+    """None takes whatever comes."""
+    store_bytes: float
+    """The object store's, for `cpus`."""
 
     def __str__(self) -> str:
         return f"{self.cpus} CPUs" + (f" and {self.gpus} GPUs" if self.gpus else "")
 
 
-@dataclass(frozen=True)
-class Pool:
-    actors: int
-    threads: int = 1
-    gpu_share: float = 0.0
-
-
-def plan_pool(resources: Resources, cores_by_gpu: int | None) -> Pool:
-    """One actor for each core; with GPUs, several for each, since one Python cannot feed it."""
-    if not resources.gpus:
-        return Pool(resources.cpus)
-    cores = max(min(resources.cpus // resources.gpus, cores_by_gpu or 1), 1)
-    sharing = min(max(cores // GPU_ACTOR_CORES, 1), ACTORS_PER_GPU)
-    # Ray counts in ten-thousandths, and must not round a share up.
-    return Pool(resources.gpus * sharing, cores // sharing, 10_000 // sharing / 10_000)
-
-
-def gpu_cores() -> int | None:
-    """The cores beside each GPU on the poorest node, as far as its memory goes."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    shares = (
-        min(node.get("CPU", 0), node.get("memory", 0) / GPU_CORE_BYTES) // node["GPU"]
-        for node in nodes
-        if node.get("GPU")
-    )
-    return min(map(int, shares), default=None)
-
-
-def cluster_resources() -> tuple[Resources, Resources]:
-    """What the cluster has now, as far as its memory goes, and the most that it could have."""
-    now = ray.cluster_resources()
-    configured = ray._private.state.state.get_max_resources_from_cluster_config() or {}
-    most = {kind: max(now.get(kind, 0), configured.get(kind, 0)) for kind in ("CPU", "GPU")}
-    fit_in_memory = now.get("memory", 0) // WORKER_BYTES
-    return (
-        Resources(int(min(now.get("CPU", 0), fit_in_memory)), int(now.get("GPU", 0))),
-        Resources(int(most["CPU"]), int(most["GPU"])),
-    )
-
-
-def choose_resources(settings: Settings, now: Resources, most: Resources) -> Resources:
+def obtain_resources(
+    settings: RunSettings, note: Callable[[str], None], can_grow: bool = True
+) -> Resources:
     """What is there, unless the user asks for other numbers. More makes an autoscaler grow."""
-    if most.cpus < 1:
-        raise UsageError("The cluster has no CPU for work. Add a worker node, or pass --no-ray.")
-    for option, asked, limit in (
-        ("--cpus", settings.cpus, most.cpus),
-        ("--gpus", settings.gpus, most.gpus),
-    ):
-        if asked is not None and asked > limit:
-            raise UsageError(f"{option} {asked} would wait for ever: Ray can have at most {limit}.")
-    gpus = now.gpus if settings.gpus is None else settings.gpus
-    return Resources(settings.cpus or max(now.cpus, 1), gpus)
+    wanted = {"CPU": settings.cpus or 1, "GPU": settings.gpus or 0}
+    if _lacking(wanted) and not (can_grow and _grow(wanted, note)):
+        if (kind := _lacking(wanted)) == "CPU" and not _count(kind):
+            raise UsageError(
+                "The cluster has no CPU for work. Add a worker node, or pass --no-ray."
+            )
+        if kind:
+            raise UsageError(
+                f"--{kind.lower()}s {wanted[kind]} would wait for ever: "
+                f"Ray can have at most {_count(kind)}."
+            )
+    cpus = settings.cpus or _count("CPU")
+    gpus = _count("GPU") if settings.gpus is None else settings.gpus
+    # A head without cores has a store too, which holds no frames.
+    stores = [n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+    per_core = min(each["object_store_memory"] / each["CPU"] for each in stores)
+    return Resources(cpus, gpus, settings.cpus, settings.gpus if gpus else 0, per_core * cpus)
+
+
+def _count(kind: str) -> int:
+    return math.floor(ray.cluster_resources().get(kind, 0))
+
+
+def _lacking(wanted: dict[str, int]) -> str | None:
+    return next((kind for kind, count in wanted.items() if _count(kind) < count), None)
+
+
+def _grow(wanted: dict[str, int], note: Callable[[str], None]) -> bool:
+    """True once there is enough to begin with, and the rest is on its way."""
+    note("Asking the cluster for nodes.")
+    # Unlike `request_resources`, a placement group's demand ends with a driver that is killed.
+    bundles = [{kind: 1.0} for kind in ("GPU", "CPU") for _ in range(wanted[kind])]
+    demand = ray.util.placement_group(bundles)
+    least = {kind: min(count, 1) for kind, count in wanted.items()}
+    started = seen = time.monotonic()
+    try:
+        while _lacking(wanted):
+            if _nodes_are_coming():
+                seen = time.monotonic()
+                if not _lacking(least):
+                    break
+            if time.monotonic() - seen > NOTICE_SECONDS:
+                return False
+            if time.monotonic() - started > LAUNCH_SECONDS:
+                raise ScreeningError("The nodes that the cluster is starting have not come.")
+            time.sleep(1)
+        return True
+    finally:
+        ray.util.remove_placement_group(demand)
+
+
+def _nodes_are_coming() -> bool:
+    address = ray.get_runtime_context().gcs_address
+    command = [sys.executable, "-m", "ray.scripts.scripts", "status", "--address", address]
+    status = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    return status.returncode == 0 and not NOTHING_COMING.search(status.stdout)
 
 
 def check_workers_can_read(samples: Sequence[str]) -> None:

@@ -10,8 +10,6 @@ from screening.sources.listing import SCHEMA
 
 BATCH_FILES = 8
 """Under a second of work: little to lose to a kill."""
-RAY_BATCH_FILES = 16
-"""Enough to hide Ray's cost for a batch, and to fill a GPU's decoder."""
 BATCH_BYTES = 64 * 2**20
 CHUNK_ROWS = 4096
 
@@ -57,3 +55,15 @@ def batches(tasks: pa.Table, files: int = BATCH_FILES) -> Iterator[Batch]:
                 batch, size = [], 0
     if batch:
         yield batch
+
+
+def block_sizes(files: int, cores: int, most: int) -> Iterator[int]:
+    """How many files each of Ray's tasks gets.
+
+    The first are small, so that a fault shows soon, and so are the last, so that all end together.
+    """
+    least, done = max(min(BATCH_FILES, files // cores), 1), 0
+    while left := files - done:
+        size = min(max(min(done // cores, left // (2 * cores)), least), most, left)
+        done += size
+        yield size

@@ -16,7 +16,7 @@ from screening.reasons import Reason
 from screening.results import repair as repairing
 from screening.results.audit import audit
 from screening.results.folder import ResultsFolder, results_at
-from screening.results.runs import Settings
+from screening.results.runs import RunSettings
 from screening.results.writer import Writer
 from screening.sources.listing import SCHEMA, Listing
 from screening.storage.stores import Stores
@@ -59,7 +59,7 @@ def verify_results(
         if lost := _lost(writer):
             files = pa.Table.from_pylist([file._asdict() for file in Stores().find(lost)], SCHEMA)
             with closing(ConsoleObserver() if progress else Observer()) as observer:
-                night = Night(writer, folder.model(), Settings(), observer, datetime.now(UTC))
+                night = Night(writer, folder.model(), RunSettings(), observer, datetime.now(UTC))
                 night.prepare(Listing(REPAIR_SOURCE, files.filter(pc.field("fault").is_null())))
                 result.screened += night.carry_out().counts.screened
         if done.unlisted:

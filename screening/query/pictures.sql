@@ -1,9 +1,3 @@
--- The files that were listed, and have no row of their own yet.
-CREATE VIEW waiting AS
-FROM _listed AS file ANTI JOIN images
-    ON file.path = images.path AND why IN ('new', 'changed')
-    AND version IS NOT DISTINCT FROM file_version AND stamp IS NOT DISTINCT FROM file_stamp;
-
 -- Every photograph that bears on a visit, once for each place where it is filed: those in `images`,
 -- those that other content has pushed out of their paths, and those that are waiting.
 CREATE VIEW _pictures AS

@@ -17,6 +17,7 @@ from screening.results.folder import ResultsFolder
 from screening.results.runs import Counts, Run
 from screening.results.snapshot import Snapshot, at_one_commit
 from screening.results.tables import table_schema
+from screening.results.waiting import OUTSTANDING
 from screening.sources.identity import PLACEHOLDER_ID
 from screening.storage import layout
 from screening.storage.locations import is_s3, unescape
@@ -56,6 +57,7 @@ def _connect(folder: ResultsFolder, snapshot: Snapshot) -> Iterator[Connection]:
             for table in layout.TABLES:
                 _make_view(connection, snapshot, table, table)
             _make_view(connection, snapshot, layout.WAITING, "_listed")
+            connection.execute(f"CREATE VIEW waiting AS {OUTSTANDING}")
             connection.execute(f"CREATE MACRO _placeholders() AS {literal(PLACEHOLDER_ID)}")
             for name in DEFINITIONS:
                 connection.execute(files(__package__).joinpath(name).read_text("utf-8"))

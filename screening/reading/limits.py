@@ -21,8 +21,9 @@ def check_pixels(width: int, height: int) -> None:
     if width < 1 or height < 1:
         raise Unfit(Reason.CORRUPT)
     if width * height > MAX_PIXELS:
-        raise Unfit(
-            Reason.TOO_LARGE,
-            f"{width} x {height} pixels, and the limit is {MAX_PIXELS:,}. "
-            + Reason.TOO_LARGE.detail,
-        )
+        raise too_many_pixels(f"{width} x {height}")
+
+
+def too_many_pixels(count: str) -> Unfit:
+    detail = f"{count} pixels, and the limit is {MAX_PIXELS:,}. {Reason.TOO_LARGE.detail}"
+    return Unfit(Reason.TOO_LARGE, detail)

@@ -1,31 +1,26 @@
 """EXIF's eight ways to store a picture turned or mirrored."""
 
 import struct
+from contextlib import suppress
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 UPRIGHT = 1
-ORIENTATION_TAG = 0x0112
 _FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 """For `cv2.flip`, after transposing the orientations that swap the sides."""
 
 
 def exif_orientation(exif: bytes) -> int:
     """The tag's value. Viewers show a picture with damaged EXIF as it is stored, and so do we."""
-    tiff = exif.removeprefix(b"Exif\0\0")
-    order = "<" if tiff.startswith(b"II") else ">"
-    try:
-        (directory,) = struct.unpack_from(order + "I", tiff, 4)
-        (entries,) = struct.unpack_from(order + "H", tiff, directory)
-        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
-            tag, kind = struct.unpack_from(order + "HH", tiff, entry)
-            if tag == ORIENTATION_TAG:
-                short_or_long = "I" if kind == 4 else "H"
-                return int(struct.unpack_from(order + short_or_long, tiff, entry + 8)[0])
-    except struct.error:
-        pass
+    from PIL import ExifTags, Image  # A JPEG without EXIF is spared this.
+
+    tags = Image.Exif()
+    with suppress(SyntaxError, struct.error):
+        tags.load(exif)
+        if isinstance(orientation := tags.get(ExifTags.Base.Orientation), int):
+            return orientation
     return UPRIGHT
 
 

@@ -13,12 +13,10 @@ from screening.errors import UsageError
 from screening.reading.failures import decoding
 from screening.reading.limits import check_pixels
 from screening.reading.orientation import UPRIGHT, swaps_sides, turn_upright
-from screening.reading.resize import resize
 from screening.reading.samples import Pixels, is_unit_range, shrink, to_rgb
 from screening.reasons import Reason
 
 Eye = Literal["left", "right"]
-Resize = Callable[[Pixels, tuple[int, int], bool], Pixels]
 HEADER_COLUMNS = (
     *("width", "height", "patient_id", "eye", "taken_on", "patient_issuer"),
     *("study_uid", "series_uid", "instance_uid", "accession_number"),
@@ -43,8 +41,6 @@ class Photograph:
     accession_number: str | None = None
     out_of_scope: Reason | None = None
     """Why its header rules it out."""
-    resize: Resize = field(default=resize, repr=False)
-    """For what `decode` gives, which may lie on a GPU. The result is in main memory."""
 
     def __post_init__(self) -> None:
         check_pixels(self.stored_width, self.stored_height)

@@ -1,4 +1,7 @@
-"""PNG. Pillow would drop the low byte of 16-bit color, which is most of 12 bits stored in 16."""
+"""PNG. Pillow would drop the low byte of 16-bit color, which is most of 12 bits stored in 16.
+
+Its header parser refuses a file for a large or damaged comment, and decodes all to find EXIF.
+"""
 
 import struct
 

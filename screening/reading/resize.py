@@ -15,7 +15,7 @@ MOST_SMOOTHED = 2.6
 def resize(pixels: Pixels, size: tuple[int, int], smooth: bool) -> Pixels:
     """To (width, height). Without `smooth` it only interpolates, which is enough for a search."""
     how = cv2.INTER_LINEAR
-    if smooth and (taps := smoothing_taps(pixels.shape, size)):
+    if smooth and (taps := _smoothing_taps(pixels.shape, size)):
         # As sharp as INTER_AREA, in a third of its time.
         pixels = np.asarray(cv2.sepFilter2D(pixels, -1, taps[0], taps[1]), np.uint8)
     elif smooth:
@@ -24,7 +24,7 @@ def resize(pixels: Pixels, size: tuple[int, int], smooth: bool) -> Pixels:
     return np.asarray(cv2.resize(pixels, size, interpolation=how), np.uint8)
 
 
-def smoothing_taps(
+def _smoothing_taps(
     shape: Sequence[int], size: tuple[int, int]
 ) -> tuple[NDArray[np.float32], ...] | None:
     """Across and down. With linear interpolation after them, they blur as much as averaging does.

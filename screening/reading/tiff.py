@@ -9,7 +9,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 from screening.reading.failures import unsupported
 from screening.reading.jpeg import check_jpeg
 from screening.reading.limits import check_pixels
-from screening.reading.orientation import ORIENTATION_TAG, UPRIGHT
+from screening.reading.orientation import UPRIGHT
 from screening.reading.photograph import Photograph, shrinking
 from screening.reading.samples import Pixels, is_unit_range, to_8_bits, to_rgb, ycbcr_to_rgb
 from screening.reasons import Reason, Unfit
@@ -44,7 +44,7 @@ _COMPRESSIONS = {
 
 def open_tiff(data: bytes) -> Photograph:
     page = _photograph_page(data)
-    orientation = int(page.tags.valueof(ORIENTATION_TAG, UPRIGHT))
+    orientation = int(page.tags.valueof("Orientation", UPRIGHT))
     decode = shrinking(lambda: _decode(page, data))
     return Photograph(int(page.imagewidth), int(page.imagelength), decode, orientation)
 

@@ -10,7 +10,7 @@ import simplejpeg
 
 from screening.errors import ScreeningError
 from screening.findings.findings import Findings
-from screening.findings.screener import Screener
+from screening.inference.pipeline import Pipeline
 from screening.reading.formats import open_photograph
 from screening.reading.photograph import Photograph
 from screening.reasons import Reason, Unfit
@@ -63,7 +63,7 @@ class Illustrator:
 
     folder: ResultsFolder
     _stores: Stores = field(default_factory=Stores)
-    _screeners: dict[str, Screener] = field(default_factory=dict)
+    _pipelines: dict[str, Pipeline] = field(default_factory=dict)
     _network: threading.Lock = field(default_factory=threading.Lock)
 
     def illustrate(self, row: Row, lesions: Sequence[Row]) -> tuple[Case, Layers, dict[str, bytes]]:
@@ -90,13 +90,13 @@ class Illustrator:
     ) -> tuple[Layers, dict[str, bytes]]:
         try:
             with self._network:
-                if row["model"] not in self._screeners:
-                    self._screeners[row["model"]] = Screener(self.folder.model(row["model"]))
-                screener = self._screeners[row["model"]]
-                findings = screener.screen(photograph)
+                if row["model"] not in self._pipelines:
+                    self._pipelines[row["model"]] = Pipeline(self.folder.model(row["model"]))
+                pipeline = self._pipelines[row["model"]]
+                findings = pipeline.screen(photograph)
         except ScreeningError as error:
             return Layers(outline_lesions(lesions, None), note=f"No heat maps. {error}"), {}
-        decision, again = screener.model.settings.decision, findings.summary["action"]
+        decision, again = pipeline.model.settings.decision, findings.summary["action"]
         layers = Layers(
             outline_lesions(lesions, findings),
             _heat_box(findings),

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from screening.errors import ScreeningError, UsageError
 from screening.findings.findings import Findings
-from screening.findings.screen_image import screen_image
+from screening.inference.screen_image import screen_image
 from screening.reading.formats import open_photograph
 from screening.reading.photograph import photograph_from_array
 from screening.report.lesions import outline_lesions

@@ -16,7 +16,7 @@ from typing import Self
 import pyarrow as pa
 
 from screening.errors import UsageError
-from screening.network.model import Model, parse_model
+from screening.models.model import Model, parse_model
 from screening.results.catalog import last_commit
 from screening.results.directory import Directory
 from screening.results.runs import Run, read_runs

@@ -27,7 +27,7 @@ from screening.storage.locations import spellings
 from screening.storage.stores import Stores, content_hash
 
 
-class Receipt(BaseModel):
+class ErasureReceipt(BaseModel):
     """Proof of an erasure. It names neither the patient nor any file."""
 
     commit: int
@@ -40,7 +40,7 @@ class Receipt(BaseModel):
 
 def forget(
     output: str | os.PathLike[str], *, patient: str | None = None, path: str | None = None
-) -> Receipt:
+) -> ErasureReceipt:
     """What `screening forget` does."""
     if (patient is None) == (path is None):
         raise UsageError("Give either --patient ID or --path PATH.")
@@ -59,7 +59,7 @@ def forget(
 
 def erase(
     writer: Writer, patient: str | None, paths: Collection[str], repaired: bool = False
-) -> Receipt:
+) -> ErasureReceipt:
     """Each step may be repeated, so an erasure that was cut short is finished by another."""
     receipt = writer.journal.commit(lambda draft: _draft(writer, draft, patient, paths, repaired))
     writer.publish()  # It drops what a run has staged of them meanwhile.
@@ -76,7 +76,7 @@ def erase(
 
 def _draft(
     writer: Writer, draft: Draft, patient: str | None, paths: Collection[str], repaired: bool
-) -> Receipt:
+) -> ErasureReceipt:
     now = writer.now()
     bars = Bars(now.state)
     traces = find_traces(now, patient, paths)
@@ -126,7 +126,7 @@ def _draft(
     if len(waiting):
         waiting = waiting if patient else waiting.filter(pc.invert(listed))
         draft.put_part(WAITING, WAITING_PART, without_forgotten(writer, now, bars, waiting, erased))
-    receipt = Receipt(
+    receipt = ErasureReceipt(
         commit=draft.number,
         forgotten_at=datetime.now(UTC),
         images=len(erased),

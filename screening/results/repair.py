@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from screening.columns import conform, with_columns
 from screening.errors import ScreeningError
-from screening.network.model import load_model, shipped_models
+from screening.models.model import load_model, shipped_models
 from screening.reasons import Reason
 from screening.results.audit import Audit, audit
 from screening.results.catalog import LOST_TOKEN, Commit, record_name
 from screening.results.directory import Damaged, Directory
 from screening.results.journal import Draft, Journal
-from screening.results.runs import Run, save_run
+from screening.results.runs import Run, read_runs, save_run
 from screening.results.snapshot import Snapshot
 from screening.results.state import State
 from screening.results.tables import INDEXED, LOSS, table_schema
@@ -96,6 +96,7 @@ def _mend(directory: Directory, draft: Draft, found: Audit, state: State) -> boo
     def empty(table: str) -> pa.Table:
         return table_schema(table, state.classes).empty_table()
 
+    source = strongest_source(read_runs(directory, skip_damaged=True))
     unlisted, history = False, [empty(HISTORY)]
     for part in parts(IMAGES, LESIONS, INDEX):
         images, lesions, index = (f"{table}/{part}" in sound for table in (IMAGES, LESIONS, INDEX))
@@ -106,7 +107,7 @@ def _mend(directory: Directory, draft: Draft, found: Audit, state: State) -> boo
         rows = empty(IMAGES)
         if images or index:
             rows = conform(now.read_part(IMAGES if images else INDEX, part), rows.schema)
-            rows = with_sources(rows, strongest_source(directory))
+            rows = with_sources(rows, source)
         unlisted |= not (images or index) and any(
             f"{t}/{part}" in found.catalog for t in (IMAGES, LESIONS)
         )

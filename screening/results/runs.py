@@ -51,7 +51,7 @@ class Counts(BaseModel):
         return self.new + self.changed + self.rescreen
 
 
-class Settings(BaseModel, frozen=True):
+class RunSettings(BaseModel, frozen=True):
     """The options of `screening run`."""
 
     rescreen: bool = False
@@ -75,13 +75,13 @@ class Run(BaseModel):
     source: str
     output: str
     model: str
-    settings: Settings = Settings()
+    settings: RunSettings = RunSettings()
     started_at: datetime
     finished_at: datetime | None = None
     device: str | None = None
     precision: str | None = None
     decoder: str | None = None
-    """Of large, ordinary JPEGs: `cpu` or `nvjpeg`."""
+    """Where the files were decoded."""
     device_remark: str | None = None
     """Why a worker passed over a faster way to use its GPU."""
     versions: dict[str, str] = {}
@@ -108,12 +108,16 @@ def read_runs(directory: Directory, *, skip_damaged: bool = False) -> list[Run]:
         return sorted(filter(None, runs), key=lambda run: run.started_at)
 
 
+def run_file(run_id: str) -> str:
+    return f"{layout.RUNS}/{run_id}.json"
+
+
 def save_run(directory: Directory, run: Run) -> None:
     """An erasure may come at any moment, so the bars are read again after the write."""
     applied = None
     while (state := State.read(directory)) and state.forgotten != applied:
         record = scrubbed(run, Bars(state)).model_dump_json(indent=2)
-        directory.write(f"{layout.RUNS}/{run.run_id}.json", record.encode())
+        directory.write(run_file(run.run_id), record.encode())
         applied = state.forgotten
 
 

@@ -1,5 +1,7 @@
 """Rows on their way to the tables. An image's lesions ride in its row, so they share its fate."""
 
+import secrets
+import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import accumulate
@@ -9,8 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.columns import conform, image_schema, lesion_schema, with_columns
+from screening.results.directory import Directory
+from screening.storage.layout import STAGING
 
 FROM_IMAGE = ["path", "run_id"]
+BATCH_SUFFIX = ".batch"
 
 
 @cache
@@ -70,3 +75,8 @@ def unnest(classes: tuple[str, ...], staged: pa.Table) -> tuple[pa.Table, pa.Tab
 
 def lesion_count(staged: pa.Table) -> int:
     return int(pc.sum(pc.list_value_length(staged["lesions"])).as_py() or 0)
+
+
+def stage(directory: Directory, part: bytes) -> None:
+    """Keep encoded rows safe until this run or the next publishes them."""
+    directory.write(f"{STAGING}/{time.time_ns()}-{secrets.token_hex(4)}{BATCH_SUFFIX}", part)

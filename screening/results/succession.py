@@ -20,6 +20,12 @@ DECIDING = (
 """The columns that `choose` and `apply_bars` go by."""
 
 
+def plain_rows(rows: pa.Table) -> list[Row]:
+    """With times as numbers, which are quicker to make and are only compared."""
+    fields = [f.with_type(pa.int64()) if pa.types.is_timestamp(f.type) else f for f in rows.schema]
+    return list(rows.cast(pa.schema(fields)).to_pylist())
+
+
 def choose(staged: Iterable[Row], current: Mapping[str, Row]) -> dict[str, int]:
     """For each path that should get a new row, that row's position among the staged ones."""
     ranked = sorted(enumerate(staged), key=lambda at: (_has_verdict(at[1]), at[1]["screened_at"]))

@@ -6,6 +6,7 @@ unless its value can be told.
 """
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 
 from screening.columns import with_columns
 from screening.errors import ScreeningError
-from screening.network.model import parse_model
+from screening.models.model import parse_model
 from screening.results.catalog import Catalog
 from screening.results.directory import Directory
 from screening.results.editor import Editor
@@ -43,7 +44,6 @@ def upgrade(editor: Editor) -> None:
         return None
 
     runs = cache(lambda: read_runs(directory, skip_damaged=True))
-    strongest = cache(lambda: strongest_source(directory))
 
     def rewrite_some(draft: Draft) -> bool:
         now = editor.now()
@@ -65,7 +65,7 @@ def upgrade(editor: Editor) -> None:
                 labels = pc.unique(rows["model"])
                 gradings = pa.array(map(grading_of, labels.fill_null("").to_pylist()), pa.string())
                 rows = with_columns(rows, grading=gradings.take(pc.index_in(rows["model"], labels)))
-                rows = _with_possible_patients(with_sources(rows, strongest()), runs())
+                rows = _with_possible_patients(with_sources(rows, strongest_source(runs())), runs())
             draft.put_part(table, part, rows)
             written += len(rows)
         return bool(old)
@@ -95,9 +95,8 @@ def upgraded_state(directory: Directory, state: State) -> State:
     return state.model_copy(update=changes)
 
 
-def strongest_source(directory: Directory) -> str:
+def strongest_source(runs: Sequence[Run]) -> str:
     """Format 1 did not keep who gave an identity, so it counts as the strongest that may have."""
-    runs = read_runs(directory, skip_damaged=True)
     if not runs or any(run.source.lower().endswith(MANIFEST_SUFFIXES) for run in runs):
         return MANIFEST
     return NAME if any(run.settings.name_pattern for run in runs) else FILE

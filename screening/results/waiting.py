@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from screening.results.bars import Bars
-from screening.results.editor import Editor, among, at_paths
+from screening.results.editor import Editor, among
 from screening.results.journal import Draft
 from screening.results.snapshot import Snapshot
 from screening.results.tables import WAITING_SCHEMA
@@ -18,6 +18,13 @@ UNCONFIRMED = "unconfirmed"
 """A source gives a row another identity, but the file is gone, so it may mean another picture."""
 FORGOTTEN = "forgotten"
 """A source files a forgotten photograph under another patient, or the other way round."""
+
+OUTSTANDING = f"""
+    FROM _listed AS file ANTI JOIN images
+    ON file.path = images.path AND why IN ('{NEW}', '{CHANGED}')
+    AND version IS NOT DISTINCT FROM file_version AND stamp IS NOT DISTINCT FROM file_stamp
+"""
+"""The files that were listed, and have no row of their own yet."""
 
 
 def set_waiting(
@@ -54,11 +61,13 @@ def prune_waiting(editor: Editor) -> None:
 def outstanding(now: Snapshot, waiting: pa.Table) -> pa.Table:
     if not len(waiting):
         return waiting
-    rows = at_paths(now.read(INDEX, ["path", "file_version", "file_stamp"]), waiting["path"])
-    done = pc.and_(rows["path"].is_valid(), among(waiting["why"], [NEW, CHANGED]))
-    for listed, screened in (("version", "file_version"), ("stamp", "file_stamp")):
-        done = pc.and_(done, pc.equal(waiting[listed].fill_null(""), rows[screened].fill_null("")))
-    return waiting.filter(pc.invert(done))
+    import duckdb
+
+    with duckdb.connect(config={"temp_directory": ""}) as database:
+        database.register("_listed", waiting.select(["path", "why", "version", "stamp"]))
+        database.register("images", now.read(INDEX, ["path", "file_version", "file_stamp"]))
+        paths = database.sql(f"SELECT path {OUTSTANDING}").to_arrow_table()["path"]
+    return waiting.filter(among(waiting["path"], paths))
 
 
 def without_forgotten(

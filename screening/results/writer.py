@@ -1,8 +1,6 @@
 """Changes the tables: stages rows, publishes them in large parts, and corrects identities."""
 
-import secrets
-import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 import pyarrow as pa
@@ -10,7 +8,7 @@ import pyarrow.compute as pc
 
 from screening.columns import with_columns
 from screening.errors import UsageError
-from screening.network.model import Model
+from screening.models.model import Model
 from screening.reasons import Reason
 from screening.results.audit import audit
 from screening.results.bars import Bars, Row
@@ -19,9 +17,9 @@ from screening.results.directory import Damaged, Directory, parquet_bytes
 from screening.results.editor import Editor, at_paths
 from screening.results.journal import Draft
 from screening.results.snapshot import Snapshot
-from screening.results.staged import conform_staged, lesion_count, unnest
+from screening.results.staged import BATCH_SUFFIX, conform_staged, lesion_count, stage, unnest
 from screening.results.state import State
-from screening.results.succession import DECIDING, apply_bars, choose, differ, succeed
+from screening.results.succession import DECIDING, apply_bars, choose, differ, plain_rows, succeed
 from screening.results.tables import CORRECTION, table_schema
 from screening.results.upgrade import upgrade
 from screening.results.waiting import without_forgotten
@@ -34,7 +32,8 @@ PART_IMAGES = 25_000
 PART_LESIONS = 1_000_000
 """A part is closed at either count, which bounds the memory that writing or rewriting takes."""
 
-BATCH_SUFFIX = ".batch"
+Drafter = Callable[[Draft], bool | None]
+"""Has another process do `Writer.draft_part`. None if that could not."""
 
 
 class Writer(Editor):
@@ -74,13 +73,16 @@ class Writer(Editor):
         self.journal.commit(prepare)
 
     def stage(self, rows: pa.Table) -> None:
-        """Keep rows safe until this run or the next publishes them."""
-        name = f"{time.time_ns()}-{secrets.token_hex(4)}{BATCH_SUFFIX}"
-        self.directory.write(f"{STAGING}/{name}", parquet_bytes(rows))
+        stage(self.directory, parquet_bytes(rows))
 
-    def publish(self) -> None:
+    def publish(self, drafter: Drafter | None = None) -> None:
         """Move all that is staged, by any run, into the tables."""
-        while self.journal.commit(self._publish_part):
+
+        def prepare(draft: Draft) -> bool:
+            more = drafter and drafter(draft)
+            return self.draft_part(draft) if more is None else more
+
+        while self.journal.commit(prepare):
             pass
 
     def restate(self, files: pa.Table) -> None:
@@ -128,7 +130,7 @@ class Writer(Editor):
         if paths:
             self.journal.commit(prepare)
 
-    def _publish_part(self, draft: Draft) -> bool:
+    def draft_part(self, draft: Draft) -> bool:
         """True if more is staged than one part takes."""
         batches, more = self._take_batches(draft)
         if not batches:
@@ -138,10 +140,10 @@ class Writer(Editor):
         paths = pa.chunked_array(
             [*staged["path"].chunks, *staged["moved_from"].chunks], pa.string()
         )
-        current = {row["path"]: row for row in self.keys(now, paths).to_pylist()}
+        current = {row["path"]: row for row in plain_rows(self.keys(now, paths))}
         if Bars(now.state):
             staged = self._past_the_bars(draft, now, staged, current)
-        if not (chosen := choose(staged.select(DECIDING).to_pylist(), current)):
+        if not (chosen := choose(plain_rows(staged.select(DECIDING)), current)):
             return more
         staged = staged.take([chosen[path] for path in sorted(chosen)])
         left = {
@@ -165,7 +167,7 @@ class Writer(Editor):
         self, draft: Draft, now: Snapshot, staged: pa.Table, current: dict[str, Row]
     ) -> pa.Table:
         admitted, added = apply_bars(
-            Bars(now.state), staged.select(DECIDING).to_pylist(), current, now.known_patients()
+            Bars(now.state), plain_rows(staged.select(DECIDING)), current, now.known_patients()
         )
         if added:
             bars = Bars(now.state.save(draft, added))

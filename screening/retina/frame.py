@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from screening.reading.photograph import Photograph
+from screening.reading.resize import resize
 from screening.retina.geometry import Geometry
 from screening.retina.outline import Outline, find_outline
 from screening.retina.stamps import cut_out_stamps
@@ -55,10 +56,11 @@ class Frame:
         height, width = self.mask.shape
         return float(max(width * self.geometry.step_x, height * self.geometry.step_y))
 
-    def interior(self, stride: int) -> NDArray[np.bool_]:
-        """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
-        reach = np.ones((2 * (EDGE // stride) + 1,) * 2, np.uint8)
-        return np.asarray(cv2.erode(self.mask[::stride, ::stride], reach) > 0)
+
+def interior_of(mask: NDArray[np.uint8], stride: int) -> NDArray[np.bool_]:
+    """The mask less its edge, where a cut vessel looks like a lesion; one cell a `stride`."""
+    reach = np.ones((2 * (EDGE // stride) + 1,) * 2, np.uint8)
+    return np.asarray(cv2.erode(mask[::stride, ::stride], reach) > 0)
 
 
 def first_scale(photograph: Photograph, preprocessing: Preprocessing) -> float:
@@ -70,7 +72,7 @@ def frame_retina(photograph: Photograph, preprocessing: Preprocessing) -> Frame 
     """The photograph's frame, or None if nothing in it stands out from the surround."""
     size = preprocessing.size
     pixels = photograph.pixels(first_scale(photograph, preprocessing))
-    outline = find_outline(pixels, photograph.resize)
+    outline = find_outline(pixels)
     if outline is None or min(np.ptp(outline.points, axis=0)) < 2:
         return None
     extent = max(np.ptp(outline.points, axis=0))
@@ -94,7 +96,7 @@ def _frame_small_retina(
     left, top = np.maximum((points.min(axis=0) - 0.05 * extent) / reduction, 0).astype(int)
     right, bottom = np.ceil((points.max(axis=0) + 0.05 * extent) / reduction).astype(int)
     pixels = pixels[top:bottom, left:right]
-    outline = find_outline(pixels, photograph.resize)
+    outline = find_outline(pixels)
     if outline is None or min(np.ptp(outline.points, axis=0)) < 2:
         return None
     outline = replace(outline, alone=rough.alone)
@@ -124,7 +126,7 @@ def _cut(
     step = (last - first) / inner
 
     framed = np.zeros((outer[1], outer[0], 3), np.uint8)
-    framed[margin[1] : margin[1] + inner[1], margin[0] : margin[0] + inner[0]] = photograph.resize(
+    framed[margin[1] : margin[1] + inner[1], margin[0] : margin[0] + inner[0]] = resize(
         pixels[first[1] : last[1], first[0] : last[0]], tuple(inner), True
     )
     polygon = np.round((outline.points - first) / step + margin - 0.5).astype(np.int32)

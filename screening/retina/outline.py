@@ -7,7 +7,6 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from screening.reading.photograph import Resize
 from screening.reading.resize import resize
 
 SEARCH_SIZE = 512
@@ -38,7 +37,7 @@ class Outline:
     """False if the picture holds a second field, as an export of both eyes does."""
 
 
-def find_outline(pixels: NDArray[np.uint8], resize: Resize = resize) -> Outline | None:
+def find_outline(pixels: NDArray[np.uint8]) -> Outline | None:
     """Outline the retina in (height, width, 3) RGB pixels. None for a flat picture."""
     height, width = pixels.shape[:2]
     scale = min(1.0, SEARCH_SIZE / max(height, width))

@@ -6,6 +6,9 @@ from typing import NamedTuple, Protocol
 from screening.errors import ScreeningError
 from screening.reasons import Reason
 
+CONNECTIONS = 64
+"""To S3, for each process. No part of the job has more requests under way."""
+
 FETCH_FAILURES = (Reason.MISSING, Reason.NO_PERMISSION, Reason.UNREACHABLE, Reason.ARCHIVED)
 """These say nothing about a file's content. They are tried again, and replace no verdict."""
 

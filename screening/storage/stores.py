@@ -13,7 +13,7 @@ from screening.storage.store import Store, StoredFile
 def open_store(location: str) -> Store:
     if not is_s3(location):
         return Disk()
-    # s3fs takes half a second to import, which work on a disk need not pay.
+    # botocore takes a quarter of a second to import, which work on a disk need not pay.
     from screening.storage.s3 import S3
 
     return S3()

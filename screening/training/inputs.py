@@ -9,14 +9,14 @@ from screening.datasets.label_sheet import pictures_in
 from screening.datasets.labels import NORMAL, LabelledImage
 from screening.datasets.layouts import read_dataset
 from screening.errors import UsageError
-from screening.network.architectures import build_network
-from screening.network.model import Model, load_model
-from screening.network.settings import NetworkSettings
-from screening.training.lesion_examples import DISC
-from screening.training.patch_task import HIGH_RISK
+from screening.models.architectures import build_network
+from screening.models.model import Model, load_model
+from screening.models.settings import NetworkSettings
+from screening.training.examples.lesions import DISC
+from screening.training.methods.papers.patches import HIGH_RISK
 from screening.training.recipe import (
     AnatomyRecipe,
-    GraderRecipe,
+    ClassifierRecipe,
     LesionRecipe,
     PatchRecipe,
     Recipe,
@@ -54,9 +54,8 @@ def read_inputs(recipe: Recipe) -> Inputs:
             _check_grades(recipe, inputs, "diseased")
         case _:
             _check_grades(recipe, inputs, "referable")
-    start = recipe.start if isinstance(recipe, GraderRecipe) else None
-    if start and not any(key.startswith("convnext.") for key in models[start].weights()[0]):
-        raise UsageError(f"The first network of {start} has no ConvNeXt to start from.")
+    if isinstance(recipe, ClassifierRecipe) and recipe.start:
+        _check_encoder(recipe, models[recipe.start])
     return inputs
 
 
@@ -100,6 +99,14 @@ def _check_start(recipe: LesionRecipe | PatchRecipe, inputs: Inputs, architectur
         raise UsageError(
             f"The recipe must have the classes of {recipe.start}, and its method, to start from it."
         )
+
+
+def _check_encoder(recipe: ClassifierRecipe, start: Model) -> None:
+    has_convnext = any(key.startswith("convnext.") for key in start.weights()[0])
+    encoder = "convnext_atto" if has_convnext else start.settings.networks[0].options.get("encoder")
+    if encoder != recipe.encoder:
+        fix = f"Set encoder to {encoder!r}." if encoder else "Leave out start."
+        raise UsageError(f"The first network of {recipe.start} has no {recipe.encoder}. {fix}")
 
 
 def _check_teaching(recipe: TeachRecipe, inputs: Inputs) -> None:

@@ -13,18 +13,18 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from screening.errors import UsageError
-from screening.network.model import Model
-from screening.network.precision import low_precision
-from screening.network.settings import Settings
+from screening.models.model import Model
+from screening.models.precision import low_precision
+from screening.models.settings import ModelSettings
 from screening.training.optimizers import Optimizer
 from screening.training.recipe import Schedule
 
 
-class Task(ABC):
+class TrainingTask(ABC):
     """What a network is to learn: its batches, its loss and its measure of success."""
 
     network: nn.Module
-    settings: Settings
+    settings: ModelSettings
     """Of the model that it makes."""
     remark: str | None = None
     """What the user should know about its data."""
@@ -51,6 +51,14 @@ class Task(ABC):
         """The model file for a state of the network."""
         return Model.from_parts(self.settings, [{k: v.numpy() for k, v in weights.items()}])
 
+    def complete(self, batch: list[Tensor]) -> list[Tensor]:
+        """The batch with the targets that are made on the device."""
+        return batch
+
+    def rate_shares(self) -> dict[Tensor, float]:
+        """The weights that get only a share of the learning rate."""
+        return {}
+
     def start_round(self, done: float, device: torch.device) -> None:  # noqa: B027
         """Called before each round, with the share of training that is done."""
 
@@ -59,7 +67,7 @@ class Task(ABC):
 class Batches(Dataset[tuple[Tensor, ...]]):
     """One round's batches. Each has its own seed, so it is the same whichever process makes it."""
 
-    task: Task
+    task: TrainingTask
     picks: NDArray[np.intp]
     """(step, example)."""
     seeds: list[int]
@@ -72,7 +80,7 @@ class Batches(Dataset[tuple[Tensor, ...]]):
 
 
 @dataclass
-class State:
+class Checkpoint:
     """All that is needed to go on after a kill."""
 
     losses: list[float] = field(default_factory=list)
@@ -84,8 +92,13 @@ class State:
 
 
 def fit(
-    task: Task, schedule: Schedule, seed: int, device: torch.device, state: State, loaders: int = 0
-) -> Iterator[State]:
+    task: TrainingTask,
+    schedule: Schedule,
+    seed: int,
+    device: torch.device,
+    state: Checkpoint,
+    loaders: int = 0,
+) -> Iterator[Checkpoint]:
     """Train the rounds that `state` lacks, yielding it after each.
 
     In a process group, each worker gets its own part of a batch and the gradients are averaged.
@@ -93,7 +106,7 @@ def fit(
     """
     network = task.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps = schedule.steps_per_round or -(-task.examples // schedule.batch)
-    optimizer = Optimizer(network, schedule, steps)
+    optimizer = Optimizer(network, schedule, steps, task.rate_shares())
     if state.weights:
         network.load_state_dict(state.weights)
         optimizer.load_state_dict(state.optimizer)
@@ -114,16 +127,16 @@ def fit(
         torch.manual_seed(np.random.default_rng(seeds).integers(2**63))
         batches = Batches(task, dealt[:, rank], seeds)
         loader = DataLoader(batches, None, num_workers=loaders, pin_memory=device.type == "cuda")
-        total = 0.0
+        total = torch.zeros((), device=device)
         for step, batch in enumerate(loader):
-            tensors = [tensor.to(device, non_blocking=True) for tensor in batch]
+            tensors = task.complete([tensor.to(device, non_blocking=True) for tensor in batch])
             with low_precision(device):
                 output = forward(*tensors[: task.inputs])
             loss = task.loss(output, tensors[task.inputs :])
             loss.backward()
             optimizer.update(round_ * steps + step)
-            total += loss.item()
-        if not np.isfinite(total):
+            total += loss.detach()
+        if not total.isfinite():
             raise UsageError("The loss is no longer a number. Lower schedule.learning_rate.")
         if workers > 1:
             # Each worker's batch norms have seen only its own part of the last batch.
@@ -137,7 +150,7 @@ def fit(
         if schedule.keep == "last" or best_round(state.validations) == round_:
             state.kept_weights = state.weights
         state.optimizer = optimizer.state_dict()
-        state.losses.append(total / steps)
+        state.losses.append(total.item() / steps)
         state.seconds += time.monotonic() - started
         yield state
 

@@ -1,18 +1,17 @@
 """Runs the training loop as a Ray Train job."""
 
 import hashlib
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from screening.cluster.session import is_submitted_job, ray_session
+from screening.cluster.private_ray import training_without_api_server
+from screening.cluster.session import ray_session
 from screening.errors import ScreeningError, UsageError, make_folder
-from screening.network.model import Model, load_model
+from screening.models.model import Model, load_model
 from screening.storage.locations import S3_SCHEME, is_s3, join, unescape
 from screening.storage.stores import open_store
 from screening.training.inputs import Inputs
@@ -43,10 +42,9 @@ def train_network(
     """The trained model and its curves. The same call resumes a training that was killed."""
     name = f"{recipe.name}-{_fingerprint(recipe, inputs)}"
     storage = _storage(placement.checkpoints, name)
-    private = not (placement.address or is_submitted_job())
     with (
-        ray_session(placement.address, placement.cpus, lean=True),
-        _without_cluster_chores() if private else nullcontext(),
+        ray_session(placement.address, placement.cpus) as private,
+        training_without_api_server() if private else nullcontext(),
     ):
         # Ray is imported only now, since the session has to set it up first.
         import ray.train
@@ -93,23 +91,6 @@ def train_network(
         assert result.checkpoint is not None and result.metrics is not None
         with result.checkpoint.as_directory() as folder:
             return load_model(Path(folder, MODEL_FILE)), result.metrics
-
-
-@contextmanager
-def _without_cluster_chores() -> Iterator[None]:
-    """A private Ray is never preempted, and leaves no placement group behind.
-
-    It has no state API either, for which Ray's cleaner would wait 12 seconds at the end.
-    """
-    from ray.train.v2._internal.execution.callback import ControllerCallback
-
-    settings = {
-        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    }
-    cleaner = "ray.train.v2.api.data_parallel_trainer.PlacementGroupCleanerCallback"
-    with mock.patch.dict(os.environ, settings), mock.patch(cleaner, ControllerCallback):
-        yield
 
 
 def _storage(checkpoints: str, name: str) -> dict[str, Any]:

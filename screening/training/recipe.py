@@ -17,8 +17,8 @@ from pydantic import (
 
 from screening.datasets.labels import FOLDS
 from screening.errors import UsageError
-from screening.network.model import LEAST_STRIDE, first_problem
-from screening.network.settings import Section
+from screening.models.model import LEAST_STRIDE, first_problem
+from screening.models.settings import Section
 
 Folds = list[Annotated[int, Field(ge=0, lt=FOLDS)]]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -74,7 +74,7 @@ class NetworkRecipe(BaseRecipe):
 
 class TunableRecipe(NetworkRecipe):
     start: str | None = None
-    """A model whose first network it goes on from. A grader may take only its ConvNeXt."""
+    """A model whose first network it goes on from. A whole-image one may take its encoder."""
 
     @property
     def models(self) -> list[str]:
@@ -96,10 +96,17 @@ class LesionRecipe(TunableRecipe):
     """Of the patches, those centered on the network's own mistakes on healthy eyes."""
 
 
-class GraderRecipe(TunableRecipe):
+class ClassifierRecipe(TunableRecipe):
     """Trains the network that judges the whole image."""
 
     method: Literal["grader"]
+    encoder: Literal["efficientnet_lite0", "convnext_atto", "convnext_tiny", "dinov2_base"] = (
+        "convnext_atto"
+    )
+    encoder_share: float | None = Field(None, gt=0, le=1)
+    """Of the learning rate, what the encoder's last layers get. Its first get less still."""
+    distill: list[str] = []
+    """Models of this method whose features and outputs it learns to imitate."""
     teacher: str | None = None
     """A lesion model. Its maps say where to look, and its lesions get the second look."""
     anatomy: str | None = None
@@ -115,7 +122,7 @@ class GraderRecipe(TunableRecipe):
 
     @property
     def models(self) -> list[str]:
-        return [name for name in (self.start, self.teacher, self.anatomy) if name]
+        return [name for name in (self.start, self.teacher, self.anatomy, *self.distill) if name]
 
 
 class AnatomyRecipe(NetworkRecipe):
@@ -224,7 +231,7 @@ class DecisionRecipe(BaseRecipe):
 
 Recipe = (
     LesionRecipe
-    | GraderRecipe
+    | ClassifierRecipe
     | AnatomyRecipe
     | TeachRecipe
     | PatchRecipe

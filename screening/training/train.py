@@ -6,11 +6,11 @@ from typing import Any
 
 from screening.cores import usable_cores
 from screening.errors import ScreeningError
-from screening.network.model import Model, check_model_target
+from screening.models.model import Model, check_model_target
 from screening.training.inputs import read_inputs
+from screening.training.methods.teach import FIT
 from screening.training.ray_train import Placement, train_network
 from screening.training.recipe import DecisionRecipe, Recipe, TreesRecipe
-from screening.training.teach_task import FIT
 
 LEAST_FIT = 0.2
 """Cotton wool spots reach about 0.8."""
@@ -23,11 +23,11 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
     inputs = read_inputs(recipe)
     check_model_target(output)
     if isinstance(recipe, DecisionRecipe):
-        from screening.training.decision_fit import fit_decision
+        from screening.training.decision.fit import fit_decision
 
         model = fit_decision(recipe, inputs, say)
     elif isinstance(recipe, TreesRecipe):
-        from screening.training.trees_fit import fit_trees
+        from screening.training.methods.papers.trees import fit_trees
 
         model = fit_trees(recipe, inputs.images, placement.cpus or usable_cores(), say)
     else:

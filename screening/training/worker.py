@@ -9,9 +9,9 @@ import ray.train.torch
 import torch
 
 from screening.errors import UsageError
-from screening.findings.screener import dedicate_process
-from screening.training.loop import State, fit
-from screening.training.tasks import build_task
+from screening.inference.process import dedicate_process
+from screening.training.loop import Checkpoint, fit
+from screening.training.methods.build import build_task
 
 STATE_FILE = "state.pt"
 MODEL_FILE = "model.safetensors"
@@ -32,10 +32,10 @@ def _train(config: dict[str, Any]) -> None:
     dedicate_process(config["threads"])
     device = ray.train.torch.get_device()
     leads = ray.train.get_context().get_world_rank() == 0
-    state = State()
+    state = Checkpoint()
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
-            state = State(**torch.load(Path(folder, STATE_FILE), "cpu", weights_only=True))
+            state = Checkpoint(**torch.load(Path(folder, STATE_FILE), "cpu", weights_only=True))
         if leads:
             say(f"Resuming after round {len(state.losses)} of {rounds}")
     if len(state.losses) == rounds:
@@ -48,6 +48,8 @@ def _train(config: dict[str, Any]) -> None:
             say(task.remark)
     # On a CPU the cores are busy with the network itself.
     loaders = 0 if device.type == "cpu" else config["threads"] - 1
+    if loaders:
+        dedicate_process(1)  # Or each loader would inherit a thread for every core.
     for reached in fit(task, recipe.schedule, recipe.seed, device, state, loaders):
         done = len(reached.losses)
         with tempfile.TemporaryDirectory() as folder:

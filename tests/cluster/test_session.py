@@ -20,9 +20,7 @@ with ray_session(cpus=1):
     seen = {
         "worker_home": worker["HOME"],
         "knows_its_cluster": worker["RAY_ADDRESS"] == ray.get_runtime_context().gcs_address,
-        "api_server_homes": [
-            p.environ()["HOME"] for p in ours if "dashboard/dashboard.py" in " ".join(p.cmdline())
-        ],
+        "api_servers": [p.pid for p in ours if "dashboard/dashboard.py" in " ".join(p.cmdline())],
         "listening": [
             c.laddr.ip
             for p in [psutil.Process(), *ours]
@@ -43,9 +41,7 @@ def test_a_private_ray_keeps_to_this_machine_and_out_of_the_users_home(tmp_path)
     assert (seen["worker_home"], seen["knows_its_cluster"]) == (str(tmp_path), True)
     assert seen["address_after"] == os.environ.get("RAY_ADDRESS")
     assert os.listdir(tmp_path) == []
-    # This file is what keeps the API server from calling the clouds' metadata addresses.
-    (home,) = seen["api_server_homes"]
-    assert os.path.exists(f"{home}/ray_bootstrap_config.yaml")
+    assert seen["api_servers"] == []  # It is what calls the clouds' metadata addresses.
 
 
 def test_a_cluster_that_does_not_answer_is_reported_at_once():

@@ -14,7 +14,7 @@ from screening.datasets.layouts import read_dataset
 from screening.datasets.patches import cut_patches
 from screening.errors import UsageError
 from screening.retina.frame import Preprocessing
-from screening.training.patch_task import patch_settings
+from screening.training.methods.papers.patches import patch_settings
 from screening.training.recipe import read_recipe
 from tests.pictures import encode, healthy
 

@@ -7,7 +7,7 @@ import pytest
 from screening.cli.app import main
 from screening.demo import diseased_retina
 from screening.evaluation.calibrate import safe_threshold
-from screening.network.model import load_model
+from screening.models.model import load_model
 from tests.pictures import encode, healthy
 
 

@@ -25,10 +25,10 @@ def test_an_ungradable_image_counts_as_referred_at_the_top():
         "share gradable": 4 / 6,
         "sensitivity": 2 / 3,
         "specificity": 1 / 3,
-        "referral ROC area": (1 + 2 + 2.5) / 9,
+        "referral AUROC": (1 + 2 + 2.5) / 9,
         "sensitivity, gradable only": 1 / 2,
         "specificity, gradable only": 1 / 2,
-        "referral ROC area, gradable only": 3 / 4,
+        "referral AUROC, gradable only": 3 / 4,
         "grades 3 and 4 not cleared": 1,
     }
     assert {name: figures[name] for name in expected} == pytest.approx(expected)

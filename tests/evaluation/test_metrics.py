@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from screening.evaluation import grading_scores, matching, pixels
-from screening.evaluation.figure import measure, measure_share, share
+from screening.evaluation.estimate import measure, measure_share, share
 from screening.evaluation.matching import TrueLesions
 from screening.evaluation.pixels import best_cut, count_pixels
 from screening.retina.frame import Frame
@@ -23,7 +23,7 @@ def lesions_at(*points):
 def test_pixel_metrics_worked_out_by_hand():
     counts = pixels.count_pixels(np.float32([0.9, 0.8, 0.6, 0.1]), np.array([1, 0, 1, 0], bool))
     assert pixels.average_precision(counts) == pytest.approx((1 + 2 / 3) / 2)
-    assert pixels.roc_area(counts) == 3 / 4
+    assert pixels.auroc(counts) == 3 / 4
 
 
 @pytest.mark.parametrize("decimals", [1, 7])
@@ -37,7 +37,7 @@ def test_pixel_metrics_agree_with_scikit_learn(decimals):
     assert pixels.average_precision(counts) == pytest.approx(
         metrics.average_precision_score(*flat), abs=3e-4
     )
-    assert pixels.roc_area(counts) == pytest.approx(metrics.roc_auc_score(*flat), abs=1e-5)
+    assert pixels.auroc(counts) == pytest.approx(metrics.roc_auc_score(*flat), abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_grading_metrics_agree_with_scikit_learn():
     assert grading_scores.quadratic_kappa(truth, grades, weights) == pytest.approx(
         metrics.cohen_kappa_score(truth, grades, weights="quadratic", sample_weight=weights)
     )
-    assert grading_scores.roc_area(1.0 * (truth > 1), grades, weights) == pytest.approx(
+    assert grading_scores.auroc(1.0 * (truth > 1), grades, weights) == pytest.approx(
         metrics.roc_auc_score(truth > 1, grades, sample_weight=weights)
     )
 

@@ -3,8 +3,8 @@ import pytest
 
 from screening import screen_image
 from screening.findings.anatomy import Anatomy
-from screening.findings.decision import decide
-from screening.network.model import load_model
+from screening.findings.referral import decide
+from screening.models.model import load_model
 from tests.pictures import diseased, healthy
 
 DISC, FOVEA = (235, 640), (710, 700)

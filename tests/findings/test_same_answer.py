@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from screening.findings.screener import Screener
-from screening.network.model import load_model
+from screening.inference.pipeline import Pipeline
+from screening.models.model import load_model
 from tests.pictures import diseased, encode, healthy, placed
 
 STRONG = 0.9
@@ -75,7 +75,7 @@ VARIANTS = {
 
 @pytest.fixture(scope="module")
 def screen():
-    return Screener(load_model()).screen
+    return Pipeline(load_model()).screen
 
 
 @pytest.fixture(scope="module", params=[healthy, diseased], ids=["healthy", "diseased"])

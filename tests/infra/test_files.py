@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from fnmatch import fnmatchcase
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 import typer.main
 import yaml
 from dockerfile_parse import DockerfileParser
+from packaging.requirements import Requirement
 
 from screening import screen_archive
 from screening.cli.app import app
@@ -72,6 +74,14 @@ def test_the_dockerfile_copies_what_the_job_needs():
     copied = [name for s in steps if s["instruction"] == "COPY" for name in s["value"].split()[:-1]]
     assert {"pyproject.toml", "README.md", "screening", "jobs"} <= set(copied)
     assert [name for name in copied if not (INFRA.parent / name).exists()] == []
+
+
+def test_the_lock_file_pins_what_the_package_asks_for():
+    lines = (INFRA / "requirements.lock").read_text().splitlines()
+    pinned = dict(line.split("==") for line in lines if not line.startswith("#"))
+    project = tomllib.loads((INFRA.parent / "pyproject.toml").read_text())["project"]
+    for wanted in map(Requirement, [*project["dependencies"], "boto3"]):
+        assert pinned[wanted.name] in wanted.specifier
 
 
 def allowed(method, url):

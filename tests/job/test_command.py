@@ -4,12 +4,13 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+import torch
 from rich.console import Console
 
 from screening.cli.run import run
 from screening.job import archive, progress
-from screening.results.runs import Counts, Run, Settings
-from tests.archives import fill, screening
+from screening.results.runs import Counts, Run, RunSettings
+from tests.archives import fill, rows_of, screening
 
 
 def test_help_imports_nothing_heavy():
@@ -78,7 +79,7 @@ def test_the_summary_advises_only_what_helps(monkeypatch, capsys, state, rescree
         source="in",
         output="out",
         model="tiny",
-        settings=Settings(rescreen=rescreen),
+        settings=RunSettings(rescreen=rescreen),
         started_at=datetime.now(UTC),
         counts=Counts(new=2, screened=2, from_earlier_models=1),
     )
@@ -87,3 +88,13 @@ def test_the_summary_advises_only_what_helps(monkeypatch, capsys, state, rescree
     shown = capsys.readouterr().out
     assert said in shown
     assert unsaid not in shown
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_an_error(tmp_path, model_file):
+    fill(tmp_path / "in", 2)
+    arguments = (tmp_path / "in", tmp_path / "out", "--model", model_file, "--ray")
+    done = screening("run", *arguments, env={"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'})
+    assert done.returncode == 1
+    assert "PyTorch cannot use its GPU" in done.stderr and "Traceback" not in done.stderr
+    assert rows_of(tmp_path / "out") == {}

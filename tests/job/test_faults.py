@@ -15,12 +15,13 @@ import psutil
 import pytest
 
 from screening import IncompleteRun, screen_archive
-from screening.job import fetch, room
-from screening.job.recorder import FAILURES_ON_END
+from screening.job.workers import fetch, room
+from screening.job.workers.staging import FAILURES_ON_END
+from screening.reading.formats import open_photograph
 from screening.results.folder import ResultsFolder
 from screening.results.status import read_status
 from screening.storage.disk import Disk
-from screening.storage.s3 import PATIENCE_VARIABLE
+from screening.storage.s3_client import PATIENCE_VARIABLE
 from tests.archives import (
     PATIENCE_SECONDS,
     SCREENING,
@@ -191,13 +192,14 @@ def test_a_missing_bucket_and_wrong_credentials_get_one_line(tmp_path, bucket):
     assert "hunter2" not in wrong.stderr
 
 
+@pytest.mark.parametrize("answer", [(503, "ServiceUnavailable"), (400, "ExpiredToken")])
 def test_when_s3_stays_down_the_run_stops_and_the_next_takes_over(
-    s3, bucket, relay, tmp_path, monkeypatch
+    s3, bucket, relay, tmp_path, monkeypatch, answer
 ):
     count = 3 * FAILURES_ON_END
     s3.pipe({f"{bucket}/in/{number}.jpg": photograph(number) for number in range(count)})
     monkeypatch.setenv(PATIENCE_VARIABLE, "0")
-    relay.refuse = lambda _, path: (503, "ServiceUnavailable") if path.endswith(".jpg") else None
+    relay.refuse = lambda _, path: answer if path.endswith(".jpg") else None
     with pytest.raises(IncompleteRun, match="in a row") as failure:
         screen_archive(f"{bucket}/in", tmp_path, model=tiny_model())
     assert failure.value.run.counts.unread == FAILURES_ON_END
@@ -205,6 +207,25 @@ def test_when_s3_stays_down_the_run_stops_and_the_next_takes_over(
     relay.refuse = lambda *_: None
     screen_archive(f"{bucket}/in", tmp_path)
     assert [row["status"] for row in rows_of(tmp_path).values()] == ["ok"] * count
+
+
+def test_an_object_in_an_archive_tier_is_not_fetched_again_until_it_is_back(
+    s3, bucket, relay, tmp_path
+):
+    s3.pipe({f"{bucket}/in/{name}.jpg": photograph(name) for name in ("cold", "warm")})
+
+    def night():
+        relay.requests.clear()
+        screen_archive(f"{bucket}/in", tmp_path, model=tiny_model())
+        fetches = [path for method, path in relay.requests if method == "GET" and ".jpg" in path]
+        return len(fetches), rows_of(tmp_path)[f"{bucket}/in/cold.jpg"]["reason"]
+
+    cold = ("GET", f"/{bucket.removeprefix('s3://')}/in/cold.jpg")
+    relay.refuse = lambda *request: (403, "InvalidObjectState") if request == cold else None
+    relay.headers = [("x-amz-archive-status", "ARCHIVE_ACCESS")]
+    assert [night(), night()] == [(2, "archived"), (0, "archived")]
+    relay.refuse, relay.headers = lambda *_: None, []
+    assert night() == (1, None)
 
 
 def test_a_file_that_ran_out_of_memory_keeps_its_referral_and_is_tried_again(tmp_path, night):
@@ -229,15 +250,17 @@ def test_a_read_that_blocks_is_given_up(tmp_path, monkeypatch):
 def test_large_files_take_turns(tmp_path, monkeypatch):
     monkeypatch.setattr(room, "_slots", lambda: 1)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert room.is_large(imagecodecs.png_encode(np.zeros((5000, 5000), np.uint8)))
-    assert not room.is_large(photograph())
+    large = imagecodecs.png_encode(np.zeros((5000, 5000), np.uint8))
     entered = threading.Event()
 
+    def room_for(data):
+        return room.room_for(data, open_photograph(data))
+
     def enter():
-        with room.room_for_a_large_file():
+        with room_for(large):
             entered.set()
 
-    with room.room_for_a_large_file():
+    with room_for(large), room_for(photograph()):
         threading.Thread(target=enter).start()
         assert not entered.wait(0.2)
     assert entered.wait(PATIENCE_SECONDS)

@@ -96,9 +96,13 @@ def test_forgetting_during_a_run_leaves_nothing(clinic, monkeypatch):
     clinic.archive.mkdir()
     clinic.visit("P42")
     add = Recorder.add
-    monkeypatch.setattr(
-        Recorder, "add", lambda *each: (forget(clinic.output, patient="P42"), add(*each))
-    )
+
+    def forget_first(*given):
+        monkeypatch.setattr(Recorder, "add", add)
+        forget(clinic.output, patient="P42")
+        add(*given)
+
+    monkeypatch.setattr(Recorder, "add", forget_first)
     clinic.run(name_pattern=PATTERN)
     assert traces(clinic, "P42") == []
 

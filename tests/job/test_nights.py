@@ -10,7 +10,7 @@ import pytest
 
 from screening import UsageError, screen_archive, write_report
 from screening.columns import image_schema
-from screening.findings.screener import Screener
+from screening.inference.pipeline import Pipeline
 from screening.reading.limits import MAX_BYTES
 from screening.results.folder import ResultsFolder
 from screening.results.forget import forget
@@ -45,7 +45,7 @@ def test_every_file_gets_a_row_and_later_runs_do_only_what_changed(tmp_path):
     folder = ResultsFolder.open(output)
     assert folder.runs() == [run]
     assert folder.read("images").schema == image_schema(CLASSES)
-    alone = Screener(tiny_model()).screen(same.read_bytes())
+    alone = Pipeline(tiny_model()).screen(same.read_bytes())
     assert len(alone.lesions) > 0
     assert before[same.name]["sha256"] == alone.summary["sha256"]
     assert before[same.name]["spot_score"] == pytest.approx(alone.summary["spot_score"], abs=0.01)

@@ -3,11 +3,11 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from screening.job.plan import make_plan
+from screening.job.planning.plan import make_plan
 from screening.job.tasks import BATCH_BYTES, batches
 from screening.results.bars import Bars
 from screening.results.editor import with_part
-from screening.results.runs import Settings
+from screening.results.runs import RunSettings
 from screening.results.state import State
 from screening.results.tables import WAITING_SCHEMA, table_schema
 from screening.sources.claims import MANIFEST, said_by
@@ -23,7 +23,7 @@ def plan(files, rows, **settings):
     index = pa.Table.from_pylist([ROW | each for each in rows], table_schema(INDEX, ()))
     done, bars = with_part(said_by(index, MANIFEST), "p"), Bars(State(model="now", classes=()))
     waiting = WAITING_SCHEMA.empty_table()
-    return make_plan(Listing("source", listed), done, waiting, bars, "now", Settings(**settings))
+    return make_plan(Listing("source", listed), done, waiting, bars, "now", RunSettings(**settings))
 
 
 @pytest.mark.parametrize(

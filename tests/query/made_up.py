@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime
 
-from screening.network.model import load_model
+from screening.models.model import load_model
 from screening.results.folder import directory_at
 from screening.results.runs import Counts, Run, save_run
 from screening.results.staged import staged_rows

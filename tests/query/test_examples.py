@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.queries import examples, write_results
 from screening import query_results
-from screening.network.model import load_model
+from screening.models.model import load_model
 from tests.query.made_up import JUNE, MAY, image, store_run
 
 SQL, PYTHON = examples()

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from screening import ScreeningError, UsageError, query_results, screen_archive, write_report
 from screening.cli.app import app
-from screening.network.model import load_model
+from screening.models.model import load_model
 from screening.results.forget import forget
 from tests.pictures import diseased, encode, placed
 from tests.query.made_up import JUNE, MAY, image, store_run

@@ -18,7 +18,9 @@ def test_it_equals_the_plain_definition():
 
     detail = frame.pixels - blur(frame.pixels * mask) / np.maximum(blur(mask), 1e-6)[..., None]
     expected = mask * detail / (1 + 2 * np.percentile(abs(detail[frame.mask > 0]), 75, axis=0))
-    found = normalize(torch.from_numpy(frame.pixels), torch.from_numpy(frame.mask), Preprocessing())
+    found = normalize(
+        torch.from_numpy(frame.pixels)[None], torch.from_numpy(frame.mask)[None], Preprocessing()
+    )
     difference = abs(found[0].permute(1, 2, 0).numpy() - expected)
     assert difference.mean() == pytest.approx(0, abs=0.03)
     assert not difference[frame.mask == 0].any()

@@ -5,7 +5,8 @@ import pytest
 
 from screening.errors import UsageError
 from screening.reasons import Reason
-from screening.storage.s3 import PATIENCE_VARIABLE, S3, stored_file
+from screening.storage.s3 import S3, stored_file
+from screening.storage.s3_client import PATIENCE_VARIABLE
 from screening.storage.store import StorageError
 
 
@@ -76,3 +77,10 @@ def test_a_server_that_does_not_answer_is_unreachable(bucket, relay, monkeypatch
 def test_cold_objects_are_told_from_the_listing(more, fault):
     entry = {"Key": "a", "Size": 1, "ETag": '"e"', "LastModified": datetime.now(UTC)}
     assert stored_file("bucket", entry | more).fault == fault
+
+
+def test_a_write_that_collides_with_another_is_repeated(s3, bucket, relay):
+    refusals = [(409, "ConditionalRequestConflict")] * 2
+    relay.refuse = lambda *_: refusals.pop() if refusals else None
+    S3().create(f"{bucket}/a", b"data", bucket)
+    assert s3.cat(f"{bucket}/a") == b"data"

@@ -11,7 +11,7 @@ import torch
 
 from screening.cluster.session import ray_session
 from screening.errors import UsageError
-from screening.network.model import load_model
+from screening.models.model import load_model
 from screening.training import worker
 from screening.training.inputs import read_inputs
 from screening.training.ray_train import Placement, train_network
@@ -50,7 +50,7 @@ def test_two_workers_see_different_samples_and_end_with_equal_weights(recipe, mo
 
     monkeypatch.setattr(worker, "train_worker", watched)
     inputs, checkpoints = read_inputs(recipe), str(folder / "checkpoints")
-    with ray_session(cpus=2, lean=True):
+    with ray_session(cpus=2):
         if torch.cuda.device_count() == 0:
             with pytest.raises(UsageError, match="Add --cpu"):
                 train_network(recipe, inputs, Placement(checkpoints), print)

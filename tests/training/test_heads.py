@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 
 from screening.datasets.labels import LabelledImage
-from screening.findings.decision import decide
-from screening.network.settings import Decision
-from screening.training.heads import Case, fit_heads
-from screening.training.lesion_rules import Candidates, fit_rule
+from screening.findings.referral import decide
+from screening.models.settings import Decision
+from screening.training.decision.heads import HeadExample, fit_heads
+from screening.training.decision.lesion_rules import Candidates, fit_rule
+from screening.training.decision.thresholds import pick_thresholds
 from screening.training.recipe import DecisionRecipe
-from screening.training.thresholds import pick_thresholds
 
 
 def cases(count, seed):
@@ -18,7 +18,7 @@ def cases(count, seed):
         lesions, opinion = random.normal(3 * (grade >= 2), 1.5, 2)
         opinions = ("grade_1", "grade_2", "grade_3", "high_risk.top_1")
         noisy = {"spot.top_1": lesions} | dict.fromkeys(opinions, opinion)
-        yield Case(LabelledImage(Path(), str(number), "camera", grade=grade), noisy)
+        yield HeadExample(LabelledImage(Path(), str(number), "camera", grade=grade), noisy)
 
 
 def test_the_heads_are_calibrated_and_reach_their_sensitivity_on_new_cases():

@@ -10,7 +10,7 @@ import torch
 from screening import UsageError, query_results, screen_archive, screen_image, write_report
 from screening.datasets.layouts import read_dataset
 from screening.evaluation.evaluate import evaluate, evaluate_patches
-from screening.network.whole_image import WholeImageNetwork
+from screening.models.papers.whole_image import WholeImageNetwork
 from screening.training.inputs import read_inputs
 from screening.training.loop import best_round
 from screening.training.optimizers import learning_rate
@@ -53,7 +53,7 @@ def test_a_classifier_learns_from_a_folder_of_patches(tmp_path):
     model = trained(read_recipe(recipe, [*changes, "validation_folds=[1, 2, 3]"]))
     result = evaluate_patches(read_dataset(tmp_path), model)
     assert result.patch_count == 32
-    assert result.patches["patch ROC area, mean of the classes"].value > 0.95
+    assert result.patches["patch AUROC, mean of the classes"].value > 0.95
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_a_baseline_runs_through_the_job_and_fills_dr_score(kaggle, tmp_path):
 
 @pytest.mark.parametrize("kind", ["red_lesions", "microaneurysms", "vessels"])
 def test_each_kind_of_feature_sees_synthetic_lesions(kind):
-    from screening.network.classical_features import classical_features
+    from screening.models.papers.classical_features import classical_features
 
     pictures = (cv2.resize(p, (512, 512)) / np.float32(255) for p in (healthy(), diseased(1, 110)))
     without, with_lesions = (classical_features(picture, kind) for picture in pictures)

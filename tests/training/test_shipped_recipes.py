@@ -10,13 +10,14 @@ import torch
 
 from screening import screen_image
 from screening.datasets.labels import LabelledImage
-from screening.network.model import Model, load_model
-from screening.network.settings import Settings
-from screening.training.decision_fit import fit_decision
+from screening.models.model import Model, load_model
+from screening.models.settings import ModelSettings
+from screening.training.decision.fit import fit_decision
 from screening.training.inputs import Inputs
-from screening.training.loop import State, fit
+from screening.training.loop import Checkpoint, fit
+from screening.training.methods import classifier
+from screening.training.methods.build import build_task
 from screening.training.recipe import read_recipe
-from screening.training.tasks import build_task
 from tests.findings.test_anatomy import DISC, FOVEA
 from tests.pictures import diseased, encode, healthy
 
@@ -41,7 +42,7 @@ def inputs(tmp_path_factory):
         images.append(next(each for each in patients if each.fold == fold))
     default = load_model()
     tuned, grader, anatomy = (
-        Model.from_parts(Settings(name="part", networks=(network,)), [weights])
+        Model.from_parts(ModelSettings(name="part", networks=(network,)), [weights])
         for network, weights in zip(default.settings.networks, default.weights(), strict=True)
     )
     parts = {"tuned": tuned, "grader": grader, "first-grader": grader, "anatomy": anatomy}
@@ -51,7 +52,7 @@ def inputs(tmp_path_factory):
 def trained(name, inputs, schedule, tmp_path):
     recipe = read_recipe(RECIPES / f"{name}.toml", [f"schedule={schedule}", f'cache="{tmp_path}"'])
     task = build_task(recipe, inputs, "cpu")
-    *_, state = fit(task, recipe.schedule, recipe.seed, torch.device("cpu"), State())
+    *_, state = fit(task, recipe.schedule, recipe.seed, torch.device("cpu"), Checkpoint())
     return task.model(state.kept_weights), state
 
 
@@ -62,6 +63,19 @@ def test_the_whole_image_network_follows_its_labels(inputs, tmp_path):
     model, state = trained("grader", replace(inputs, images=swapped), schedule, tmp_path)
     assert state.losses[-1] < 0.7 * state.losses[0]
     assert model.settings.networks == inputs.models["models/grader.safetensors"].settings.networks
+
+
+def test_a_student_with_another_encoder_learns_from_its_teachers(inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr(classifier, "load_pretrained", lambda *_: None)  # It would download.
+    teachers = dict.fromkeys(
+        ("models/teacher-1.safetensors", "models/teacher-2.safetensors"),
+        inputs.models["models/grader.safetensors"],
+    )
+    taught = replace(inputs, models=inputs.models | teachers)
+    schedule = '{rounds=2, steps_per_round=5, batch=2, learning_rate=1e-3, keep="last"}'
+    model, state = trained("student-1", taught, schedule, tmp_path)
+    assert state.losses[-1] < 0.9 * state.losses[0]
+    assert model.settings.networks[0].options == {"encoder": "efficientnet_lite0"}
 
 
 def test_the_anatomy_network_learns(inputs, tmp_path):

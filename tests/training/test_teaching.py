@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from screening import UsageError, screen_image
-from screening.network.model import load_model
+from screening.models.model import load_model
+from screening.training.examples.marks import outline
 from screening.training.inputs import read_inputs
-from screening.training.marks import outline
 from screening.training.recipe import check_recipe
 from tests.archives import rows_of, screening
 from tests.pictures import diseased, encode

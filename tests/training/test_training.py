@@ -8,11 +8,11 @@ import torch
 from screening import screen_image
 from screening.datasets.layouts import read_dataset
 from screening.evaluation.evaluate import evaluate
-from screening.network.model import load_model
+from screening.models.model import load_model
 from screening.training.inputs import read_inputs
-from screening.training.loop import State, fit
+from screening.training.loop import Checkpoint, fit
+from screening.training.methods.build import build_task
 from screening.training.recipe import read_recipe
-from screening.training.tasks import build_task
 
 JOB = Path(__file__).parents[2] / "train/train_model.py"
 
@@ -24,7 +24,7 @@ def test_a_resumed_training_ends_like_an_unbroken_one(recipe):
         task = build_task(recipe, read_inputs(recipe), "cpu")
         return [deepcopy(s) for s in fit(task, recipe.schedule, 0, torch.device("cpu"), start)]
 
-    first, unbroken = states(State())
+    first, unbroken = states(Checkpoint())
     assert not torch.equal(first.weights["classify.weight"], unbroken.weights["classify.weight"])
     (resumed,) = states(first)
     torch.testing.assert_close(resumed.weights, unbroken.weights)

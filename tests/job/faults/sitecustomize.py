@@ -1,7 +1,8 @@
 """Put on the PYTHONPATH, this makes marked photographs misbehave in whatever process hashes them.
 
 POISON kills the process. BUG raises. SLOW takes five seconds. HOLD writes its process id into the
-folder TEST_GATE, and waits for a file `open` there. With TEST_PAUSE set, a process stops itself
+folder TEST_GATE, and waits for a file `open` there. WHERE leaves a file there named for
+TEST_NODE. With TEST_PAUSE set, a process stops itself
 just before that move into `images/`, counted from 1.
 """
 
@@ -23,6 +24,8 @@ def sha256(data=b"", **options):
         raise ZeroDivisionError("a bug")
     if b"SLOW" in mark:
         time.sleep(5)
+    if b"WHERE" in mark:
+        Path(os.environ["TEST_GATE"], f"{os.environ.get('TEST_NODE')}.node").touch()
     if b"HOLD" in mark:
         gate = Path(os.environ["TEST_GATE"])
         (gate / f"{os.getpid()}.pid").touch()

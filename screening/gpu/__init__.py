@@ -1,1 +1,0 @@
-"""The same stages, with decoding, resampling and the networks on a GPU."""

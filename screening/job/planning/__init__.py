@@ -1,0 +1,1 @@
+"""The listing, minus what is done."""

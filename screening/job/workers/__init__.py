@@ -1,0 +1,1 @@
+"""What a worker does with a file, with or without Ray."""

@@ -1,0 +1,1 @@
+"""Fits the heads, thresholds and lesion rules of a model."""

@@ -1,0 +1,1 @@
+"""Labelled images, in the forms that training holds them."""

@@ -1,0 +1,1 @@
+"""Training for the published methods and their baselines."""
