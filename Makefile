@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/screening demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -119,7 +119,7 @@ def interrupted_writer(output, step, event):
 
     def watched(change):
         def call(*arguments, **options):
-            if next(steps) == step:
+            if arguments[0] != "read" and next(steps) == step:
                 happened.append(True)
                 event()
             return change(*arguments, **options)

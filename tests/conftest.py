@@ -9,6 +9,8 @@ import pytest
 
 # No test may look for credentials beyond this machine.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Or the tests beside one would starve its workers.
+os.environ.update(RAY_worker_niceness="0")
 pytest.register_assert_rewrite("tests.archives")
 
 

@@ -24,15 +24,23 @@ class Limits:
     visible: float
     """A field that is cut at top and bottom still shows over 0.8."""
     contrast: float
+    detail: float
+    """A blur that hides microaneurysms, 0.2% of the retina's width, leaves under 0.47."""
     sharp: float
     """The least probability, by the classifier, that small hemorrhages would show."""
 
 
 TO_REFER = Limits(
-    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, sharp=0.3
+    brightness=36, burnt_red=1, burnt_green=0.2, visible=0.6, contrast=0.12, detail=0, sharp=0.3
 )
 TO_CLEAR = Limits(
-    brightness=62, burnt_red=0.9, burnt_green=0.08, visible=0.73, contrast=0.2, sharp=0.6
+    brightness=62,
+    burnt_red=0.9,
+    burnt_green=0.08,
+    visible=0.73,
+    contrast=0.2,
+    detail=0.475,
+    sharp=0.6,
 )
 
 LEAST_FUNDUS = 0.88
@@ -92,7 +100,9 @@ def ungradable_reason(
         Reason.WIDE_FIELD: misplaced is Reason.WIDE_FIELD,
         Reason.NARROW_FIELD: misplaced is Reason.NARROW_FIELD,
         Reason.TOO_LITTLE_RETINA: exposure.visible < limits.visible,
-        Reason.BLURRED: exposure.contrast < limits.contrast or doubts("sharp", limits.sharp),
+        Reason.BLURRED: exposure.contrast < limits.contrast
+        or exposure.detail < limits.detail
+        or doubts("sharp", limits.sharp),
     }
     # Within a camera's rim, bad light or size is the likelier cause of not seeing a retina.
     checks = unseen | foreign | flawed if exposure.has_rim else foreign | unseen | flawed

@@ -46,12 +46,23 @@ def chances(decision: Decision, features: Mapping[str, float]) -> dict[str, floa
     return found
 
 
+def referral_score(
+    decision: Decision, features: Mapping[str, float], chance: Mapping[str, float]
+) -> float:
+    """From the `chances`."""
+    score = max(chance["referral"], chance.get("edema", 0))
+    if decision.small_margin:
+        odds = np.exp(decision.small_margin * features[SMALLNESS])
+        score = float(score * odds / (1 - score + score * odds))
+    return score
+
+
 def decide(
     decision: Decision, features: Mapping[str, float], exudates_at_macula: bool = False
 ) -> Judgement:
     chance = chances(decision, features)
     edema, other = chance.get("edema"), chance.get("other")
-    referral = max(chance["referral"], edema or 0)
+    referral = referral_score(decision, features, chance)
     grade = sum(
         chance[name] >= LIKELY for name in ("retinopathy", "referral", "severe", "proliferative")
     )

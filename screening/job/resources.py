@@ -22,6 +22,7 @@ WORKER_BYTES = 700 * 2**20
 """What one more worker took with the default model and 12-megapixel files."""
 NOTICE_SECONDS = 20.0
 """An autoscaler looks every five seconds. By then it has launched a node, or never will."""
+POLL_SECONDS = 3
 LAUNCH_SECONDS = 15 * 60
 NOTHING_COMING = re.compile(r"no pending nodes|No cluster status")
 """As `ray status` says it, which is the one public view of either version of the autoscaler."""
@@ -91,7 +92,7 @@ def _grow(wanted: dict[str, int], note: Callable[[str], None]) -> bool:
                 return False
             if time.monotonic() - started > LAUNCH_SECONDS:
                 raise ScreeningError("The nodes that the cluster is starting have not come.")
-            time.sleep(1)
+            time.sleep(POLL_SECONDS)
         return True
     finally:
         ray.util.remove_placement_group(demand)

@@ -69,6 +69,8 @@ class Decision(Section):
     """The least `other_score` that does."""
     urgent_threshold: float = Field(default=0.5, gt=0, lt=1)
     """The least probability of grade 3 or 4 that makes a referral urgent."""
+    small_margin: float = Field(default=0.0, ge=0)
+    """Added to the logit of referral in a small picture, where mild disease may not show."""
 
     @field_validator("heads")
     @classmethod

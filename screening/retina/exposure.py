@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from screening.retina.frame import Frame
@@ -9,6 +10,8 @@ from screening.retina.frame import Frame
 SAMPLE = 8
 """Every eighth pixel of every eighth row is enough."""
 SATURATED = 250
+EDGES = 98
+"""The percentile of a difference of Gaussians at which vessels stand out from noise."""
 SHADOW = 0.25
 """A pixel under this share of the median brightness is hidden, as by an eyelid."""
 
@@ -34,6 +37,8 @@ class Exposure:
     """The share of the retina where that channel is saturated."""
     contrast: float
     """The spread of the green channel, in which lesions show best, as a share of its median."""
+    detail: float
+    """The finest edges of the retina's middle, against those twice as wide. Blur lowers it."""
 
 
 def measure_exposure(frame: Frame) -> Exposure | None:
@@ -58,4 +63,18 @@ def measure_exposure(frame: Frame) -> Exposure | None:
         burnt_red=float((pixels[:, 0] >= SATURATED).mean()),
         burnt_green=float((pixels[:, 1] >= SATURATED).mean()),
         contrast=(high[1] - low[1]) / (middle[1] + 1),
+        detail=_detail(frame),
     )
+
+
+def _detail(frame: Frame) -> float:
+    rows, columns = (slice(side // 4, side - side // 4) for side in frame.mask.shape)
+    green = frame.pixels[rows, columns, 1].astype(np.float32)
+    # Each step leaves it blurred by twice as much: by 1, 2 and 4 pixels.
+    fine = cv2.GaussianBlur(green, (7, 7), 1)
+    middle = np.ascontiguousarray(cv2.GaussianBlur(fine, (11, 11), np.sqrt(3))[::2, ::2])
+    coarse = cv2.GaussianBlur(middle, (11, 11), np.sqrt(3))
+    levels = np.stack([fine[::4, ::4], middle[::2, ::2], coarse[::2, ::2]])
+    edges = np.abs(np.diff(levels, axis=0)) * frame.mask[rows, columns][::4, ::4]
+    narrow, wide = np.percentile(edges, EDGES, axis=(1, 2))
+    return float(narrow / (wide + 1e-3))

@@ -213,6 +213,8 @@ class DecisionRecipe(BaseRecipe):
     sensitivity: Share = 0.96
     specificity: Share = 0.8
     """The least on any camera. Where it leaves room, the threshold moves toward `sensitivity`."""
+    small_specificity: Share | None = None
+    """A lower one for small pictures, which hide mild disease."""
     other_share: Share = 0.03
     """Of the normal eyes, those that `other_score` may refer."""
     urgent_share: Share = 0.02

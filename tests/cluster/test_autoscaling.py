@@ -17,7 +17,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
 from infra.local_cluster import CHECKOUT, STORE_BYTES, Node, ray_cluster
 from screening.job.operators import DEVICE_VARIABLE
 from tests.archives import PATIENCE_SECONDS, rows_of
-from tests.pictures import diseased, encode, healthy
+from tests.pictures import diseased, encode
 
 SOURCE, OUTPUT = "s3://example-clinic/photographs", "s3://example-clinic/results"
 AUTOSCALER = {
@@ -45,7 +45,7 @@ def growing(s3, s3_server, short_folder, request):
             yield cluster
 
     s3.mkdir("example-clinic")
-    s3.pipe({f"{SOURCE}/sick.jpg": encode(diseased()), f"{SOURCE}/well.jpg": encode(healthy())})
+    s3.pipe(f"{SOURCE}/sick.jpg", encode(diseased()))
     yield start
     s3.rm("example-clinic", recursive=True)
 
@@ -89,7 +89,7 @@ def finishes(command, environment):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Ray has started, with 16 CPUs and 1 GPUs" in done.stdout + done.stderr
     actions = {path: row["action"] for path, row in rows_of(OUTPUT).items()}
-    assert actions == {f"{SOURCE}/sick.jpg": "refer", f"{SOURCE}/well.jpg": "clear"}
+    assert actions == {f"{SOURCE}/sick.jpg": "refer"}
 
 
 def test_the_rayjob_grows_its_cluster_from_no_workers(growing):

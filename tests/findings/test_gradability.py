@@ -50,6 +50,7 @@ UNFIT = {
     "dark": (lambda: WAYS["brightness / 12"](healthy()), "too_dark"),
     "bright": (lambda: WAYS["brightness x 3.5"](healthy()), "overexposed"),
     "blurred": (lambda: WAYS["blur 0.8%"](healthy()), "blurred"),
+    "soft": (lambda: WAYS["blur 0.2%"](healthy()), "blurred"),
     "hazy": (lambda: WAYS["haze"](healthy()), "blurred"),
     "both eyes": (lambda: np.hstack([healthy(), diseased()]), "several_retinas"),
     "both eyes, touching": (

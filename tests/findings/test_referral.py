@@ -1,3 +1,6 @@
+import math
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,3 +47,12 @@ def test_a_referral_says_why_and_how_soon():
     assert outcome(edema=2, exudates=True) == ("maculopathy", "routine", True)
     assert outcome(edema=2) == ("retinopathy", "routine", True)
     assert outcome(severe=2, edema=2, exudates=True) == ("retinopathy", "urgent", True)
+
+
+def test_a_small_picture_is_referred_sooner_and_keeps_its_grade():
+    head = Head(weights={}, bias=-1.6)
+    decision = Decision(heads={"referral": head}, threshold=0.2, small_margin=0.5)
+    large, small = (decide(decision, {"smallness": each}) for each in (0, 1))
+    assert (large.action, small.action) == ("clear", "refer")
+    assert small.referral_score == pytest.approx(1 / (1 + math.exp(1.1)))
+    assert small.grade == large.grade == 0

@@ -41,8 +41,8 @@ def through_arrow(pipeline):
 
 
 def flat(row):
-    plain = {k: v for k, v in row.items() if v is not None and not isinstance(v, dict)}
-    return plain | (row["features"] or {})
+    numbers = {k: v for k, v in row.items() if isinstance(v, int | float)}
+    return numbers | (row["features"] or {})
 
 
 def test_batches_and_partial_maps_give_the_references_rows(monkeypatch):

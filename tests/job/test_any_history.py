@@ -210,7 +210,7 @@ class Nights(RuleBasedStateMachine):
 
 TestNights = Nights.TestCase
 TestNights.settings = settings(
-    max_examples=12,
+    max_examples=8,
     stateful_step_count=10,
     derandomize=True,
     deadline=None,

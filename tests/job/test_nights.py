@@ -136,7 +136,8 @@ def test_a_run_on_s3_asks_once_for_each_object_and_leaves_no_secret(s3, bucket, 
     relay.edit = lambda body: body
     assert screen_archive(f"{bucket}/in/", f"{bucket}/out").counts.refer == 1
     assert screen_archive(f"{bucket}/in", f"{bucket}/out").counts.planned == 0
-    assert [method for method, path in relay.requests if path.endswith(".jpg")] == ["GET"] * 3
+    asked = [method for method, path in relay.requests if path.endswith(".jpg")]
+    assert asked == ["GET", "GET", "HEAD", "GET"]
     written = b"".join(s3.cat(f"{bucket}/out", recursive=True, on_error="omit").values())
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert os.environ[name].encode() not in written + done.stderr.encode()

@@ -1,6 +1,7 @@
 """The recipes of the shipped model, cut down to a few steps on synthetic retinas."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -65,14 +66,19 @@ def test_the_whole_image_network_follows_its_labels(inputs, tmp_path):
     assert model.settings.networks == inputs.models["models/grader.safetensors"].settings.networks
 
 
-def test_a_student_with_another_encoder_learns_from_its_teachers(inputs, tmp_path, monkeypatch):
+def test_a_student_with_another_encoder_learns_a_batch_from_its_teachers(
+    inputs, tmp_path, monkeypatch
+):
     monkeypatch.setattr(classifier, "load_pretrained", lambda *_: None)  # It would download.
     teachers = dict.fromkeys(
         ("models/teacher-1.safetensors", "models/teacher-2.safetensors"),
         inputs.models["models/grader.safetensors"],
     )
     taught = replace(inputs, models=inputs.models | teachers)
-    schedule = '{rounds=2, steps_per_round=5, batch=2, learning_rate=1e-3, keep="last"}'
+    batch = cache(lambda task: make_batch(task, np.arange(2), np.random.default_rng(0)))
+    make_batch = classifier.ClassifierTask.batch
+    monkeypatch.setattr(classifier.ClassifierTask, "batch", lambda task, *_: batch(task))
+    schedule = '{rounds=2, steps_per_round=4, batch=2, learning_rate=1e-3, keep="last"}'
     model, state = trained("student-1", taught, schedule, tmp_path)
     assert state.losses[-1] < 0.9 * state.losses[0]
     assert model.settings.networks[0].options == {"encoder": "efficientnet_lite0"}

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
 
 from screening.findings.referral import chances
 from screening.models.settings import Decision
@@ -37,16 +39,24 @@ def pick_thresholds(
     # What is not cleared anyway counts against the specificity too.
     lost = (other >= other_threshold) | ~np.array([case.clearable for case in cases])
     well, ranking = np.isfinite(grade) & ~sick, np.where(lost, 1, referral)
-    lowest = max(
-        np.quantile(ranking[well & (cameras == camera)], recipe.specificity)
-        for camera in set(cameras[well])
-    )
+
+    def reaching(specificity: float, among: NDArray[np.bool_]) -> float:
+        """The lowest threshold that gives each camera that specificity."""
+        each = (ranking[among & (cameras == camera)] for camera in set(cameras[among]))
+        return float(max(np.quantile(scores, specificity) for scores in each))
+
+    lowest = reaching(recipe.specificity, well)
     highest = np.quantile(ranking[sick], 1 - recipe.sensitivity)
+    threshold = _within_range(max(lowest, (lowest + highest) / 2))
     routine = np.quantile(severe[grade <= 1], 1 - recipe.urgent_share)
+    small, margin = well & np.array([case.small for case in cases]), 0.0
+    if recipe.small_specificity and small.any() and by_split[0]["referral"].when_small:
+        margin = logit(threshold) - logit(_within_range(reaching(recipe.small_specificity, small)))
     return {
-        "threshold": _within_range(max(lowest, (lowest + highest) / 2)),
+        "threshold": threshold,
         "other_threshold": other_threshold,
         "urgent_threshold": _within_range(routine) if "severe" in by_split[0] else 0.5,
+        "small_margin": max(float(margin), 0),
     }
 
 
