@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import ray
 import torch
 from timing import CORES, hardware, originals, time_job
 
@@ -21,6 +22,8 @@ from screening.inference.backends.cpu import CpuBackend
 from screening.inference.parity import checked_gpu
 from screening.inference.pipeline import Pipeline
 from screening.inference.process import dedicate_process
+from screening.job.operators import DEVICE_VARIABLE, Job, Predict
+from screening.job.ray_data import ACTORS_PER_GPU, CALLS_PER_ACTOR
 from screening.job.workers import frames
 from screening.models.model import load_model
 
@@ -30,7 +33,7 @@ SECONDS = 5
 
 def parity(model, files):
     """The job's own check, and then real photographs against float32 on the CPU."""
-    backend, remark = checked_gpu(model)
+    backend, remark = checked_gpu(model, os.environ.get(DEVICE_VARIABLE, "cuda"))
     print(f"Parity check: passed in {backend.precision}. {remark or ''}")
     rows = []
     for each in (CpuBackend(model, torch.float32), backend):
@@ -45,11 +48,6 @@ def parity(model, files):
 
 def actors_alone(model, files):
     """From a block of frames in Ray's object store to its block of responses."""
-    import ray
-
-    from screening.job.operators import Job, Predict
-    from screening.job.ray_data import ACTORS_PER_GPU, CALLS_PER_ACTOR
-
     pipeline, share = Pipeline(model), 1 / ACTORS_PER_GPU
     rows = [frames.framed_row(pipeline.prepare(file.read_bytes())) for file in files[:8]]
     rows = list(islice(cycle(rows), BLOCK_FRAMES))

@@ -85,7 +85,8 @@ def _lines(found: "Status") -> Iterator[str]:
     yield _row("run", "state", "screened", "refer", "clear", "recapture", "unjudged")
     yield from map(_run, found.runs)
     for run in found.unfinished:
-        why = run.error if run.state == "failed" else "It is still going, or was stopped."
+        stopped = {"failed": run.error, "interrupted": "It was stopped."}
+        why = stopped.get(run.state, "It is still going, or was killed.")
         yield f"Not finished: {run.run_id} over {run.source}. {why}"
     yield from (f"Unusual: {_drift(drift)}" for drift in found.drifts)
 

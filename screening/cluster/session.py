@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+import signal
 import socket
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from screening.cluster.private_ray import kept_to_this_machine
@@ -50,14 +52,33 @@ def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator
         yield False
         return
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     with ExitStack() as stack:
-        stack.callback(ray.shutdown)
-        if joined := bool(address or is_submitted_job()):
+        joined = bool(address or is_submitted_job())
+        stack.callback(ray.shutdown if joined else _shut_down)
+        if joined:
             _join(address or "auto", options)
         else:
             stack.enter_context(kept_to_this_machine())
             _start(cpus, options | {"_system_config": dict(NO_TELEMETRY)})
+        if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own prints what looks like a crash.
         yield not joined
+
+
+def _shut_down() -> None:
+    """An actor can hang while it exits, and would then keep its GPU's memory."""
+    import psutil
+    import ray
+
+    workers = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            workers += [process] if "".join(process.cmdline()).startswith("ray::") else []
+    ray.shutdown()
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()
 
 
 def _start(cpus: int | None, options: dict[str, Any]) -> None:

@@ -36,6 +36,7 @@ from screening.storage.store import NO_VERDICT
 
 RECORDED_PACKAGES = ("screening", "ray", "torch", "numpy", "pyarrow", "opencv-python-headless")
 DRY_RUN_PATHS = 10
+COUNTED = ("run_id", "cause", "action")
 
 
 @dataclass
@@ -99,6 +100,7 @@ class Night:
             # If the output is what failed, the next run publishes what is staged.
             with suppress(ScreeningError):
                 recorder.publish()
+                self._count_what_had_no_receipt()
             with suppress(ScreeningError):
                 self._close()
             if isinstance(error, ScreeningError) and not isinstance(error, UsageError):
@@ -136,6 +138,16 @@ class Night:
             identify_waiting(writer)
         if tasks:
             run.counts.from_earlier_models = self._from_earlier_models(writer.index())
+
+    def _count_what_had_no_receipt(self) -> None:
+        """A task that was cut short may have staged some of its rows."""
+        writer, counts = self.writer, self._run.counts
+        rows = writer.journal.commit(lambda _: writer.now().read(INDEX, COUNTED))
+        own = rows.filter((pc.field("run_id") == self._run.run_id) & (pc.field("cause") != "copy"))
+        for found in pc.value_counts(own["action"]).to_pylist():
+            more = max(found["counts"] - getattr(counts, found["values"]), 0)
+            setattr(counts, found["values"], getattr(counts, found["values"]) + more)
+            counts.screened += more
 
     def _close(self) -> None:
         self._run.finished_at = datetime.now(UTC)

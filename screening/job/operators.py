@@ -1,5 +1,6 @@
 """What Ray's workers run. Each operator takes an Arrow table and gives one."""
 
+import atexit
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -110,6 +111,7 @@ class Predict:
     """An actor with a share of a GPU."""
 
     def __init__(self, job: Job, share: float) -> None:
+        atexit.register(os._exit, 0)  # Ray's own exit handler can hang in an actor with threads.
         # Ray would hide an error that was raised here, and start the actor again.
         self._model, self._error = ray.get(job.model), None
         try:

@@ -97,6 +97,8 @@ def _explain(error: Exception, failed: str, bucket: str) -> ScreeningError:
             f"{failed}: no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY."
         )
+    if isinstance(error, boto.ProfileNotFound | boto.InvalidRegionError):
+        return UsageError(f"{failed}: {error}")
     if not isinstance(error, boto.ClientError):
         network = isinstance(error, boto.ConnectionError | boto.HTTPClientError)
         hint = "the network and AWS_ENDPOINT_URL" if network else "the AWS settings"

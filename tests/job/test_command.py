@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -9,8 +10,9 @@ from rich.console import Console
 
 from screening.cli.run import run
 from screening.job import archive, progress
+from screening.results.folder import ResultsFolder
 from screening.results.runs import Counts, Run, RunSettings
-from tests.archives import fill, rows_of, screening
+from tests.archives import SCREENING, faults, fill, photograph, rows_of, screening, wait_until
 
 
 def test_help_imports_nothing_heavy():
@@ -98,3 +100,22 @@ def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_an_error(tmp_path, mode
     assert done.returncode == 1
     assert "PyTorch cannot use its GPU" in done.stderr and "Traceback" not in done.stderr
     assert rows_of(tmp_path / "out") == {}
+
+
+def test_sigterm_on_ray_is_one_line_and_the_run_counts_what_it_published(tmp_path, model_file):
+    paths = fill(tmp_path / "in", 64)
+    # The newest come first. The third task stages its slow batch, and waits in the next.
+    for number, mark in ((47, "SLOW"), (35, "HOLD")):
+        times = os.stat(paths[number])
+        paths[number].write_bytes(photograph(mark))
+        os.utime(paths[number], ns=(times.st_atime_ns, times.st_mtime_ns))
+    arguments = ["run", tmp_path / "in", tmp_path / "out", "--model", model_file, "--ray"]
+    environment = os.environ | faults(tmp_path)
+    command = [*SCREENING, *map(str, arguments), "--cpus", "1"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as job:
+        wait_until(lambda: list(tmp_path.glob("*.pid")) or job.poll() is not None)
+        job.terminate()
+        log = job.communicate()[1]
+    assert job.returncode == 1 and "Interrupted" in log and "SIGTERM" not in log
+    (record,) = ResultsFolder.open(tmp_path / "out").runs()
+    assert record.counts.screened == record.counts.refer == len(rows_of(tmp_path / "out")) == 24
