@@ -17,6 +17,8 @@ spec:
   ttlSecondsAfterFinished: 600
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions:
+      mode: token # Ray does not start without one. This takes KubeRay 1.5.1 or later.
     enableInTreeAutoscaling: true
     autoscalerOptions:
       version: v2

@@ -42,6 +42,7 @@ def test_the_rayjob_has_valid_pods_and_a_valid_command():
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", **group["template"]}
         kubernetes_validate.validate(pod, KUBERNETES, strict=True)
+    assert cluster["authOptions"] == {"mode": "token"}
     assert cluster["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
 
     run = typer.main.get_command(app).commands["run"]
