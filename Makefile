@@ -44,5 +44,5 @@ models/%.safetensors: train/recipes/%.toml | setup
 
 .venv/.installed-dev: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch .venv/.installed $@

@@ -166,6 +166,7 @@ def ceilings(files, model):
 
 
 def time_stages(files, model_name):
+    from screening.inference.backends.choice import cpu_backend
     from screening.inference.pipeline import Pipeline, picture_of
     from screening.inference.process import dedicate_process
     from screening.models.model import load_model
@@ -173,8 +174,8 @@ def time_stages(files, model_name):
     from screening.retina.frame import first_scale
 
     dedicate_process(threads=1)
-    pipeline = Pipeline(load_model(model_name))
-    model, totals = pipeline.model, Counter()
+    model, totals = load_model(model_name), Counter()
+    pipeline = Pipeline(model, cpu_backend(model, callers=1))
     pipeline.screen(files[0].read_bytes())
 
     def timed(stage, work, *arguments):

@@ -35,9 +35,15 @@ PATIENCE_SECONDS = 120
 @cache
 def tiny_model(name="tiny", classes=CLASSES):
     """Random weights on a frame of 128 pixels. It finds lesions everywhere, and refers all."""
+    return _tiny_model(classes).replace(name=name)
+
+
+@cache
+def _tiny_model(classes):
     import torch
 
     from screening.models.architectures import build_network
+    from screening.training.quantization.quantize import with_int8
 
     torch.manual_seed(0)
     network = NetworkSettings(architecture="lesions", classes=classes, options={"widths": [4, 4]})
@@ -45,12 +51,14 @@ def tiny_model(name="tiny", classes=CLASSES):
     weights["classify.bias"][:] = 1
     always = Head(weights={}, bias=3)
     settings = ModelSettings(
-        name=name,
+        name="tiny",
         preprocessing=Preprocessing(size=128, rim=2, background_sigma=8),
         networks=(network,),
         decision=Decision(heads={"retinopathy": always, "referral": always}, threshold=0.5),
     )
-    return Model.from_parts(settings, [weights])
+    model = Model.from_parts(settings, [weights])
+    # With its graph, no worker has to import PyTorch.
+    return with_int8(model, [], lambda _: None) if classes == CLASSES else model
 
 
 @cache

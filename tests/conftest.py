@@ -11,6 +11,8 @@ import pytest
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Or the tests beside one would starve its workers.
 os.environ.update(RAY_worker_niceness="0")
+# Threads that wait for each other spin, while the other tests hold the cores.
+os.environ.update(OMP_NUM_THREADS="1")
 pytest.register_assert_rewrite("tests.archives")
 
 

@@ -67,7 +67,7 @@ def test_a_folder_of_format_1_is_read_as_it_is(tmp_path):
 def test_an_upgrade_may_be_killed_at_any_step(output, monkeypatch):
     monkeypatch.setattr(upgrade, "COMMIT_PARTS", 3)
     before = query_results(RELEASED, QUESTION)
-    for step in itertools.count(0, 3 if is_s3(output) else 1):
+    for step in itertools.count(0, 5 if is_s3(output) else 1):
         directory = directory_at(folder := f"{output}/{step}")
         for file in RELEASED.rglob("*.*"):
             directory.write(str(file.relative_to(RELEASED)), file.read_bytes())

@@ -97,7 +97,7 @@ def _train(
     cpus: int | None = None,
     gpu: bool | None = None,
 ) -> "Model":
-    if not all(map(find_spec, ("huggingface_hub", "xgboost"))):
+    if not all(map(find_spec, ("huggingface_hub", "onnxscript", "xgboost"))):
         raise UsageError('Training needs its extra. In the checkout: pip install ".[train]"')
     from screening.cluster.session import check_outlives_job
     from screening.storage.locations import locate

@@ -1,7 +1,7 @@
 """Labelled images, whichever layout they came in."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -197,3 +197,12 @@ class Dataset:
     def test(self) -> list[LabelledImage]:
         """The report-only images, or all of them where the layout sets none aside."""
         return [image for image in self.images if image.report_only] or list(self.images)
+
+
+def evenly_by_camera(images: Sequence[LabelledImage], most: int) -> list[LabelledImage]:
+    """Up to `most` of each camera."""
+    kept = []
+    for camera in sorted({image.camera for image in images}):
+        own = [image for image in images if image.camera == camera]
+        kept += own[:: -(-len(own) // most)]
+    return kept

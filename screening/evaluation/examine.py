@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-import torch
+import cv2
 
 from screening.cores import usable_cores
 from screening.datasets.labels import LabelledImage
@@ -33,12 +33,13 @@ def examine(
     images: Sequence[LabelledImage], model: Model, keep: Callable[[Examined], Result]
 ) -> Iterator[Result]:
     """What `keep` makes of each image, in order. Maps are too large to hold for all images."""
-    pipeline = Pipeline(model, best_backend(model))
+    callers = max(1, usable_cores() // cv2.getNumThreads())
+    pipeline = Pipeline(model, best_backend(model, callers if callers > 1 else None))
 
     def one(image: LabelledImage) -> Result:
         return keep(Examined(image, *pipeline.run(image.path.read_bytes())))
 
-    pool = ThreadPoolExecutor(max(1, usable_cores() // torch.get_num_threads()))
+    pool = ThreadPoolExecutor(callers)
     try:
         yield from pool.map(one, images)
     finally:

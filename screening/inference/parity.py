@@ -8,8 +8,11 @@ import torch
 
 from screening.demo import diseased_retina, healthy_retina
 from screening.errors import WorkerError
+from screening.findings.stages import Prepared
+from screening.inference.backends.choice import cpu_backend, runs_int8
 from screening.inference.backends.cpu import CpuBackend
 from screening.inference.backends.gpu import GpuBackend
+from screening.inference.backends.int8 import Int8Backend
 from screening.inference.backends.interface import Backend
 from screening.inference.pipeline import Outcome, Pipeline, picture_of
 from screening.models.model import Model
@@ -54,18 +57,30 @@ def checked_gpu(model: Model, device: str = "cuda", whole_maps: bool = False) ->
     raise WorkerError(f"{remark} Pass --gpus 0 to do without it.")
 
 
-def best_backend(model: Model) -> Backend:
+def int8_problem(model: Model) -> str | None:
+    """How its graph disagrees with the reference, if this machine can tell."""
+    if not runs_int8() or (graph := model.graph()) is None:
+        return None
+    expected = on_samples(model, CpuBackend(model, torch.float32))
+    return disagreement(expected, on_samples(model, Int8Backend(graph)))
+
+
+def best_backend(model: Model, callers: int | None = None) -> Backend:
     """For work in this process that needs whole maps: a GPU, if PyTorch has one."""
     if torch.cuda.is_available():
         return checked_gpu(model, whole_maps=True).backend
-    return CpuBackend(model)
+    return cpu_backend(model, callers)
+
+
+def samples_for(pipeline: Pipeline) -> list[Prepared]:
+    samples = diseased_retina(), np.ascontiguousarray(healthy_retina()[:, ::-1])
+    return [pipeline.prepare(photograph_from_array(pixels)) for pixels in samples]
 
 
 def on_samples(model: Model, backend: Backend) -> list[Outcome]:
     """Two different retinas in one batch, which a mix-up would swap."""
     pipeline = Pipeline(model, backend)
-    samples = diseased_retina(), np.ascontiguousarray(healthy_retina()[:, ::-1])
-    prepared = [pipeline.prepare(photograph_from_array(pixels)) for pixels in samples]
+    prepared = samples_for(pipeline)
     responses = pipeline.predict([picture_of(each.frame) for each in prepared if each.frame])
     return list(map(pipeline.describe, prepared, responses))
 
@@ -81,6 +96,8 @@ def disagreement(expected: Sequence[Outcome], found: Sequence[Outcome]) -> str |
         for name, logit in ours.outputs.items():
             if not abs(sigmoid(logit) - sigmoid(theirs.outputs[name])) <= MOST_PROBABILITY:
                 return f"its {name} differs"
+        if (ours.landmarks is None) != (theirs.landmarks is None):
+            return "its landmarks differ"
         if ours.landmarks is not None and theirs.landmarks is not None:
             apart = np.abs(sigmoid(ours.landmarks) - sigmoid(theirs.landmarks)).max()
             if not apart <= MOST_LANDMARK_PROBABILITY:

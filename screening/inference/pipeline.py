@@ -8,6 +8,7 @@ import numpy as np
 
 from screening.findings.findings import Findings
 from screening.findings.stages import Prepared, Room, describe, prepare
+from screening.inference.backends.choice import cpu_backend
 from screening.inference.backends.interface import Backend, Picture, Response
 from screening.models.model import Model
 from screening.models.prediction import Prediction
@@ -24,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 class Pipeline:
-    """Threads may share one. Only `predict` needs PyTorch, so the other steps run anywhere."""
+    """Threads may share one. Only `predict` needs a back end, so the other steps run anywhere."""
 
     def __init__(
         self, model: Model, backend: Backend | None = None, room: Room | None = None
@@ -36,9 +37,7 @@ class Pipeline:
 
     @cached_property
     def backend(self) -> Backend:
-        from screening.inference.backends.cpu import CpuBackend
-
-        return CpuBackend(self.model)
+        return cpu_backend(self.model)
 
     def prepare(self, data: bytes | Photograph) -> Prepared:
         return prepare(data, self.model, self._room)

@@ -1,4 +1,4 @@
-"""Lets a small run's worker import PyTorch while the command is still planning."""
+"""Lets a small run's worker import its libraries while the command is still planning."""
 
 import os
 from contextlib import AbstractContextManager, closing, nullcontext, suppress

@@ -34,7 +34,15 @@ from screening.sources.listing import Listing
 from screening.storage.layout import IMAGES, INDEX, WAITING
 from screening.storage.store import NO_VERDICT
 
-RECORDED_PACKAGES = ("screening", "ray", "torch", "numpy", "pyarrow", "opencv-python-headless")
+RECORDED_PACKAGES = (
+    "screening",
+    "ray",
+    "torch",
+    "openvino",
+    "numpy",
+    "pyarrow",
+    "opencv-python-headless",
+)
 DRY_RUN_PATHS = 10
 COUNTED = ("run_id", "cause", "action")
 

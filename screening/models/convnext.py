@@ -19,15 +19,12 @@ class ChannelNorm(nn.LayerNorm):
         super().__init__(width, eps=1e-6)
 
     def forward(self, features: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            # OpenVINO would copy the features for each permutation, at four times the norm's cost.
+            centered = features - features.mean(1, keepdim=True)
+            scaled = centered * (centered.square().mean(1, keepdim=True) + self.eps).rsqrt()
+            return scaled * self.weight[:, None, None] + self.bias[:, None, None]
         return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-
-
-class Expansion(nn.Conv2d):
-    def __init__(self, width: int) -> None:
-        super().__init__(width, 4 * width, 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return functional.gelu(super().forward(features))
 
 
 class Block(nn.Module):
@@ -35,12 +32,14 @@ class Block(nn.Module):
         super().__init__()
         self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
         self.norm = ChannelNorm(width)
-        self.mlp = nn.ModuleDict({"fc1": Expansion(width), "fc2": nn.Conv2d(4 * width, width, 1)})
+        self.mlp = nn.ModuleDict(
+            {"fc1": nn.Conv2d(width, 4 * width, 1), "fc2": nn.Conv2d(4 * width, width, 1)}
+        )
         self.gamma = nn.Parameter(torch.full((width,), 1e-6))
 
     def forward(self, features: Tensor) -> Tensor:
         hidden = self.mlp["fc1"](self.norm(self.conv_dw(features)))
-        change = self.mlp["fc2"](hidden)
+        change = self.mlp["fc2"](functional.gelu(hidden))
         return torch.addcmul(features, change, self.gamma.to(change.dtype)[:, None, None])
 
 

@@ -20,17 +20,16 @@ STAGES = (
 EXPANSION = 6
 
 
-class Clipped(nn.Conv2d):
-    """A convolution after whose norm comes a ReLU6."""
-
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1):
-        super().__init__(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+def _convolution(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
+) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
 
 
 class FirstBlock(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.conv_dw, self.bn1 = Clipped(STEM, STEM, 3, groups=STEM), nn.BatchNorm2d(STEM)
+        self.conv_dw, self.bn1 = _convolution(STEM, STEM, 3, groups=STEM), nn.BatchNorm2d(STEM)
         self.conv_pw, self.bn2 = nn.Conv2d(STEM, 16, 1, bias=False), nn.BatchNorm2d(16)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -42,8 +41,8 @@ class InvertedResidual(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
         super().__init__()
         wide = EXPANSION * inputs
-        self.conv_pw, self.bn1 = Clipped(inputs, wide, 1), nn.BatchNorm2d(wide)
-        self.conv_dw, self.bn2 = Clipped(wide, wide, size, stride, wide), nn.BatchNorm2d(wide)
+        self.conv_pw, self.bn1 = _convolution(inputs, wide, 1), nn.BatchNorm2d(wide)
+        self.conv_dw, self.bn2 = _convolution(wide, wide, size, stride, wide), nn.BatchNorm2d(wide)
         self.conv_pwl, self.bn3 = nn.Conv2d(wide, outputs, 1, bias=False), nn.BatchNorm2d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -57,7 +56,7 @@ class EfficientNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.conv_stem, self.bn1 = Clipped(3, STEM, 3, 2), nn.BatchNorm2d(STEM)
+        self.conv_stem, self.bn1 = _convolution(3, STEM, 3, 2), nn.BatchNorm2d(STEM)
         self.blocks, inputs = nn.ModuleList([nn.Sequential(FirstBlock())]), 16
         for width, depth, size, stride in STAGES:
             rest = (InvertedResidual(width, width, size, 1) for _ in range(depth - 1))
@@ -72,6 +71,4 @@ class EfficientNet(nn.Module):
 
 
 def _clip(convolution: nn.Module, norm: nn.Module, features: Tensor) -> Tensor:
-    result: Tensor = norm(convolution(features))
-    # Anything else has been fused with its activation.
-    return functional.relu6(result, inplace=True) if isinstance(convolution, Clipped) else result
+    return functional.relu6(norm(convolution(features)), inplace=True)

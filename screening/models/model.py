@@ -20,6 +20,7 @@ from screening.models.settings import FORMAT, ModelSettings
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 SUFFIX = ".safetensors"
+GRAPH = "graph"
 LEAST_STRIDE = 4
 """At this stride an image already has a quarter of a million windows."""
 
@@ -34,7 +35,9 @@ class Model:
     """The whole file."""
 
     @classmethod
-    def from_parts(cls, settings: ModelSettings, weights: Sequence[Weights]) -> "Model":
+    def from_parts(
+        cls, settings: ModelSettings, weights: Sequence[Weights], graph: bytes | None = None
+    ) -> "Model":
         """Pack each network's weights, as 16-bit floats, with the settings."""
         check_class_names(settings.classes)
         settings = settings.model_copy(update={"format": FORMAT})
@@ -45,12 +48,16 @@ class Model:
             for index, network in enumerate(weights)
             for key, array in network.items()
         }
+        if graph:
+            tensors[GRAPH] = np.frombuffer(graph, np.uint8)
         header = {"settings": settings.model_dump(mode="json"), "sha256": _checksum(tensors)}
         return cls(settings, safetensors.numpy.save(tensors, {"screening": json.dumps(header)}))
 
     def replace(self, **changes: object) -> "Model":
         """The same weights with other settings."""
-        return self.from_parts(ModelSettings(**{**dict(self.settings), **changes}), self.weights())
+        settings = ModelSettings(**{**dict(self.settings), **changes})
+        outdated = changes.keys() & {"networks", "preprocessing", "ranges"}
+        return self.from_parts(settings, self.weights(), None if outdated else self.graph())
 
     def with_window(self, window: int | None = None, stride: int | None = None) -> "Model":
         """A sliding-window model with another window or stride, in pixels of its frame."""
@@ -77,9 +84,15 @@ class Model:
     def weights(self) -> list[Weights]:
         networks: list[dict[str, NDArray[Any]]] = [{} for _ in self.settings.networks]
         for name, array in safetensors.numpy.load(self.data).items():
-            index, _, key = name.partition(".")
-            networks[int(index)][key] = array
+            if name != GRAPH:
+                index, _, key = name.partition(".")
+                networks[int(index)][key] = array
         return list(networks)
+
+    def graph(self) -> bytes | None:
+        """All that the networks do to a frame, in 8 bits, as ONNX. Not every model has it."""
+        found = safetensors.numpy.load(self.data).get(GRAPH)
+        return None if found is None else found.tobytes()
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

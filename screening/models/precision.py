@@ -6,10 +6,12 @@ from pathlib import Path
 
 import torch
 
+from screening.cores import PRECISION_VARIABLE
+
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """On a CPU, bfloat16 if it has instructions for that; emulated, it is slower than float32."""
-    if os.environ.get("SCREENING_PRECISION") == "float32":
+    if os.environ.get(PRECISION_VARIABLE) == "float32":
         return torch.float32
     if device.type == "cuda":
         return torch.float16  # As quick there, and eight times as exact.

@@ -11,8 +11,8 @@ from screening.retina.frame import Preprocessing
 
 FORMAT = 3
 """The version of the model file's format. Earlier ones have fewer settings, and read the same."""
-
-
+Ranges = dict[str, tuple[float, float]]
+"""By the name of a layer, the lowest and highest activation that 8 bits can hold there."""
 HeadName = Literal["retinopathy", "referral", "severe", "proliferative", "edema", "other"]
 
 
@@ -87,6 +87,8 @@ class ModelSettings(Section):
     networks: tuple[NetworkSettings, ...] = Field(min_length=1)
     merged: dict[str, tuple[str, ...]] = {}
     """The classes of a data set that one class of this model stands for."""
+    ranges: tuple[Ranges, ...] = ()
+    """Of the first networks, as far as they have been measured."""
     lesion_rules: dict[str, LesionRule] = {}
     decision: Decision | None = None
     notes: dict[str, str] = {}

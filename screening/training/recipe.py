@@ -56,6 +56,8 @@ class BaseRecipe(Section):
     """The folder of a CSV's images if not its own, or photographs to set patches into."""
     validation_folds: Folds = Field([0], min_length=1)
     """Patients are dealt into ten folds. These are kept from training."""
+    int8: bool = True
+    """Whether the model gets an 8-bit graph, which a part of another model has no use for."""
     notes: dict[str, str] = {}
 
     @property

@@ -9,8 +9,9 @@ from screening.errors import ScreeningError
 from screening.models.model import Model, check_model_target
 from screening.training.inputs import read_inputs
 from screening.training.methods.teach import FIT
+from screening.training.quantization.quantize import with_int8
 from screening.training.ray_train import Placement, train_network
-from screening.training.recipe import DecisionRecipe, Recipe, TreesRecipe
+from screening.training.recipe import DecisionRecipe, Recipe, TeachRecipe, TreesRecipe
 
 LEAST_FIT = 0.2
 """Cotton wool spots reach about 0.8."""
@@ -38,8 +39,17 @@ def train(recipe: Recipe, output: Path, placement: Placement, say: Callable[[str
                 "the marks, give boxes in place of points, or --set schedule.steps_per_round=200."
             )
         _draw_curves(curves, output.with_suffix(".curves.png"))
+    if _wants_int8(recipe, model):
+        model = with_int8(model, inputs.images, say)
     model.save(output)
     return model
+
+
+def _wants_int8(recipe: Recipe, model: Model) -> bool:
+    if isinstance(recipe, TeachRecipe):
+        # A few taught photographs would give ranges that cut off what the old networks find.
+        return recipe.int8 and len(model.settings.ranges) == len(model.settings.networks) - 1
+    return recipe.int8 and not isinstance(recipe, DecisionRecipe)  # That has its own already.
 
 
 def _draw_curves(curves: dict[str, Any], path: Path) -> None:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from screening.inference.backends.fusing import for_inference
+from screening.inference.backends.rewriting import for_inference
 from screening.models.architectures import build_network
 from screening.models.model import load_model
 from screening.models.papers.sliding_window import BACKBONES, PatchClassifier
@@ -44,7 +44,7 @@ def test_a_patch_with_margin_gives_its_region_of_the_whole_map(network, pixels):
 
 
 @torch.no_grad()
-def test_folding_and_fusing_change_nothing(network, pixels):
+def test_folding_the_norms_changes_nothing(network, pixels):
     patch = pixels[..., 256:512, 256:512]
     before = network(patch)
     network = for_inference(network, torch.device("cpu"), torch.float32)
@@ -54,7 +54,7 @@ def test_folding_and_fusing_change_nothing(network, pixels):
 
 @pytest.mark.parametrize("backbone", BACKBONES)
 @torch.no_grad()
-def test_fusing_changes_no_backbone(backbone):
+def test_rewriting_changes_no_backbone(backbone):
     torch.manual_seed(0)
     classifier, patches = PatchClassifier(4, backbone), torch.rand(2, 3, 128, 128)
     for layer in classifier.modules():

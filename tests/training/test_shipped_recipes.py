@@ -57,17 +57,25 @@ def trained(name, inputs, schedule, tmp_path):
     return task.model(state.kept_weights), state
 
 
-def test_the_whole_image_network_follows_its_labels(inputs, tmp_path):
+@pytest.fixture
+def one_batch(monkeypatch):
+    """The same one at every step, so that a few steps show whether it learns."""
+    make_batch = classifier.ClassifierTask.batch
+    batch = cache(lambda task: make_batch(task, np.arange(2), np.random.default_rng(0)))
+    monkeypatch.setattr(classifier.ClassifierTask, "batch", lambda task, *_: batch(task))
+
+
+def test_the_whole_image_network_follows_its_labels(inputs, tmp_path, one_batch):
     """It starts out right about these images, and is told the opposite."""
     swapped = tuple(replace(image, grade=2 - image.grade) for image in inputs.images)
-    schedule = '{rounds=2, steps_per_round=8, batch=4, learning_rate=1e-3, keep="last"}'
+    schedule = '{rounds=2, steps_per_round=2, batch=2, learning_rate=1e-3, keep="last"}'
     model, state = trained("grader", replace(inputs, images=swapped), schedule, tmp_path)
     assert state.losses[-1] < 0.7 * state.losses[0]
     assert model.settings.networks == inputs.models["models/grader.safetensors"].settings.networks
 
 
 def test_a_student_with_another_encoder_learns_a_batch_from_its_teachers(
-    inputs, tmp_path, monkeypatch
+    inputs, tmp_path, monkeypatch, one_batch
 ):
     monkeypatch.setattr(classifier, "load_pretrained", lambda *_: None)  # It would download.
     teachers = dict.fromkeys(
@@ -75,10 +83,7 @@ def test_a_student_with_another_encoder_learns_a_batch_from_its_teachers(
         inputs.models["models/grader.safetensors"],
     )
     taught = replace(inputs, models=inputs.models | teachers)
-    batch = cache(lambda task: make_batch(task, np.arange(2), np.random.default_rng(0)))
-    make_batch = classifier.ClassifierTask.batch
-    monkeypatch.setattr(classifier.ClassifierTask, "batch", lambda task, *_: batch(task))
-    schedule = '{rounds=2, steps_per_round=4, batch=2, learning_rate=1e-3, keep="last"}'
+    schedule = '{rounds=2, steps_per_round=3, batch=2, learning_rate=1e-3, keep="last"}'
     model, state = trained("student-1", taught, schedule, tmp_path)
     assert state.losses[-1] < 0.9 * state.losses[0]
     assert model.settings.networks[0].options == {"encoder": "efficientnet_lite0"}
@@ -92,7 +97,9 @@ def test_the_anatomy_network_learns(inputs, tmp_path):
 
 def test_a_fitted_decision_refers_disease_and_clears_health(inputs):
     threads = torch.get_num_threads()
-    model = fit_decision(read_recipe(RECIPES / "default.toml"), inputs, lambda _: None)
+    model = fit_decision(
+        read_recipe(RECIPES / "default.toml", ["int8=false"]), inputs, lambda _: None
+    )
     torch.set_num_threads(threads)
     actions = [screen_image(pixels, model).summary["action"] for pixels in (healthy(), diseased(9))]
     assert actions == ["clear", "refer"]

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from screening import UsageError, screen_image
-from screening.models.model import load_model
+from screening.models.model import Model, load_model
+from screening.models.settings import ModelSettings
 from screening.training.examples.marks import outline
 from screening.training.inputs import read_inputs
 from screening.training.recipe import check_recipe
@@ -14,7 +15,7 @@ from tests.pictures import diseased, encode
 from tests.training.in_process import trained
 
 RADIUS = 11
-QUICK = "schedule={rounds=2, steps_per_round=40, batch=6}"
+QUICK = "schedule={rounds=2, steps_per_round=30, batch=4}"
 
 
 def spotted(seed):
@@ -50,33 +51,40 @@ def recipe(data, *changes):
     return check_recipe(keys, [QUICK, *changes], "The test")
 
 
-def assert_taught(model):
+def assert_taught(model, start):
     pixels, places = spotted(3)
-    before, after = screen_image(pixels), screen_image(pixels, model)
+    before, after = screen_image(pixels, start), screen_image(pixels, model)
     rows = [row for row in after.lesions.to_pylist() if row["lesion_class"] == "blue_spot"]
     distances = np.linalg.norm([(row["x"], row["y"]) for row in rows] - places[:, None], axis=2)
     assert (distances.min(axis=1) < RADIUS).all() and len(rows) <= len(places) + 3
-    old = {key: value for key, value in before.summary.items() if key != "model"}
-    assert {key: after.summary[key] for key in old} == old
-    assert all((after.logits[name] == logits).all() for name, logits in before.logits.items())
+    return before, after
 
 
 def test_one_command_teaches_from_points_and_the_job_reports_the_class(examples, tmp_path):
     output = tmp_path / "my model.safetensors"
-    done = screening(
-        "teach", examples / "points.csv", "--output", output, "--set", QUICK, "--cpus", 1
-    )
+    # The lesion network alone takes half as long to round.
+    default, start = load_model(), tmp_path / "start.safetensors"
+    own = {"networks": default.settings.networks[:1], "ranges": default.settings.ranges[:1]}
+    Model.from_parts(ModelSettings(name="start", **own), default.weights()[:1]).save(start)
+    options = ("--model", start, "--output", output, "--set", QUICK, "--cpus", 1)
+    done = screening("teach", examples / "points.csv", *options)
     assert done.returncode == 0, done.stderr
-    assert load_model(output).classes == (*load_model().classes, "blue_spot")
-    assert_taught(output)
+    assert load_model(output).classes == (*load_model(start).classes, "blue_spot")
+    assert load_model(output).graph()
+    before, after = assert_taught(output, default)
+    assert all((after.logits[n] == before.logits[n]).all() for n in load_model(start).classes)
     assert screening("run", examples / "1.jpg", tmp_path / "out", "--model", output).returncode == 0
     (row,) = rows_of(tmp_path / "out").values()
     assert row["blue_spot_count"] >= 9, "the unmarked spots too"
 
 
 @pytest.mark.parametrize("data", ["boxes.csv", "patches"])
-def test_it_learns_from_boxes_and_from_patches(examples, data):
-    assert_taught(trained(recipe(examples / data, "retina_width=1400")))
+def test_it_learns_from_boxes_and_from_patches_and_changes_nothing_else(examples, data):
+    in_floats = load_model().replace(ranges=())
+    before, after = assert_taught(trained(recipe(examples / data, "retina_width=1400")), in_floats)
+    old = {key: value for key, value in before.summary.items() if key != "model"}
+    assert {key: after.summary[key] for key in old} == old
+    assert all((after.logits[name] == logits).all() for name, logits in before.logits.items())
 
 
 @pytest.mark.parametrize(

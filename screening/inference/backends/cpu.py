@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
 from screening.inference.backends.interface import ClassMap, Picture, Response
 from screening.inference.backends.networks import Networks
 from screening.models.model import Model
 from screening.models.precision import fast_dtype
-from screening.models.prediction import MAP_STRIDE
-from screening.retina.frame import interior_of
 
 
 class CpuBackend:
@@ -26,12 +23,14 @@ class CpuBackend:
 
     @torch.inference_mode()
     def _run(self, picture: Picture) -> Response:
-        mask = np.unpackbits(picture.mask_bits, axis=1)
-        planes = np.require(picture.pixels, requirements="W"), mask, interior_of(mask, MAP_STRIDE)
-        found = self._networks(*(torch.from_numpy(plane)[None] for plane in planes))
+        found = self._networks(*inputs_of(picture))
         return Response(
             [ClassMap(m.shape[1], m.shape[2], m.flatten().numpy()) for m in found.maps.values()],
             {name: output.item() for name, output in found.outputs.items()},
             None if found.landmarks is None else found.landmarks[0].numpy(),
             {name: doubts[0].numpy() for name, doubts in found.doubts.items()},
         )
+
+
+def inputs_of(picture: Picture) -> tuple[torch.Tensor, ...]:
+    return tuple(torch.from_numpy(plane)[None] for plane in picture.planes())

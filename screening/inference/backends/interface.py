@@ -20,6 +20,11 @@ class Picture(NamedTuple):
     mask_bits: NDArray[np.uint8]
     """(height, width / 8): the mask, packed by `numpy.packbits`."""
 
+    def planes(self) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.bool_]]:
+        """The pixels, the mask, and its interior on a map."""
+        mask = np.unpackbits(self.mask_bits, axis=1)
+        return np.require(self.pixels, requirements=("C", "W")), mask, interior_of(mask, MAP_STRIDE)
+
 
 class ClassMap(NamedTuple):
     """One class's logits over the frame, as finely as its network gives them."""

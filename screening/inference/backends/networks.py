@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from screening.inference.backends.fusing import for_inference
+from screening.inference.backends.rewriting import for_inference
 from screening.models.architectures import build_network
 from screening.models.model import Model
 from screening.models.prediction import DOUBT_STRIDE, MAP_STRIDE, NO_LESION
@@ -32,8 +32,9 @@ class Results:
     landmarks: Tensor | None
 
 
-class Networks:
+class Networks(nn.Module):
     def __init__(self, model: Model, device: str, dtype: torch.dtype) -> None:
+        super().__init__()
         self._settings = model.settings
         # A tree's branches are steps, so rounding the pixels would change its answer.
         exact = any(network.architecture == "trees" for network in model.settings.networks)
@@ -42,18 +43,21 @@ class Networks:
             (for_inference(build_network(each, weights), torch.device(device), self.dtype), each)
             for each, weights in zip(model.settings.networks, model.weights(), strict=True)
         ]
+        self.normalized = nn.Identity()
+        """A place for hooks."""
+        self.each = nn.ModuleList(network for network, _ in networks)
         # A second look comes after the first.
         self._networks = sorted(networks, key=lambda network: bool(network[1].checks))
         self._needs_colors = any(s.architecture in ("anatomy", "classifier") for _, s in networks)
 
-    def __call__(self, pixels: Tensor, masks: Tensor, interiors: Tensor) -> Results:
+    def forward(self, pixels: Tensor, masks: Tensor, interiors: Tensor) -> Results:
         """(batch, height, width, 3) uint8 RGB, its masks, and `interior_of` each mask."""
         normalized = normalize(pixels, masks, self._settings.preprocessing, self.dtype)
         colors = None
         if self._needs_colors:
             colors = relative_colors(pixels, masks)
             colors = colors.to(self.dtype, memory_format=torch.channels_last)
-        seen = _Seen(normalized, colors, ~interiors)
+        seen = _Seen(self.normalized(normalized), colors, ~interiors)
         for network, settings in self._networks:
             for augmentation in TEST_TIME_AUGMENTATIONS[: settings.views]:
                 seen.add(network, settings, *augmentation)
@@ -106,8 +110,7 @@ class _Seen:
         """A coarse map stays coarse, unless it has to be averaged with others of another size."""
         if name not in self._merged:
             maps, size = self._maps[name], self._around.shape[1:]
-            sizes = {each.shape[1:] for each in maps}
-            if len(sizes) > 1:
+            if any(each.shape != maps[0].shape for each in maps):
                 maps = [_resized(each, size) for each in maps]
             merged = _mean(maps)
             fine = merged.shape[1:] == size

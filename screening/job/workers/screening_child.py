@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import torch
 
+from screening.cores import may_have_gpu
 from screening.errors import WorkerError
-from screening.inference.backends.cpu import CpuBackend
+from screening.inference.backends.choice import cpu_backend
 from screening.inference.backends.interface import Backend
 from screening.inference.pipeline import Pipeline
 from screening.inference.process import dedicate_process
@@ -19,11 +19,12 @@ from screening.models.model import Model
 
 def start(model: Model, threads: int, may_use_gpu: bool) -> Callable[..., list[Verdict]]:
     _do_without_pandas()
-    dedicate_process(threads)
-    backend, remark = _backend(model, may_use_gpu)
+    backend, remark = _backend(model, threads, may_use_gpu)
+    with_torch = backend.precision != "int8"
+    dedicate_process(threads, with_torch)
     pipeline = Pipeline(model, backend, room_for)
     hardware = Hardware(backend.device, backend.precision, remark)
-    pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
+    pool = ThreadPoolExecutor(threads, initializer=_use_one_thread if with_torch else None)
 
     def screen(data: bytes) -> Verdict:
         findings = pipeline.screen(data)
@@ -36,19 +37,25 @@ def start(model: Model, threads: int, may_use_gpu: bool) -> Callable[..., list[V
     return screen_all
 
 
-def _backend(model: Model, may_use_gpu: bool) -> tuple[Backend, str | None]:
+def _backend(model: Model, threads: int, may_use_gpu: bool) -> tuple[Backend, str | None]:
     """Nobody has counted on a GPU here, so one that fails is passed over."""
-    if not (may_use_gpu and torch.cuda.is_available()):
-        return CpuBackend(model), None
-    from screening.inference.parity import checked_gpu
+    remark = None
+    if may_use_gpu and may_have_gpu():
+        import torch
 
-    try:
-        return checked_gpu(model)
-    except WorkerError as error:
-        return CpuBackend(model), str(error)
+        from screening.inference.parity import checked_gpu
+
+        try:
+            if torch.cuda.is_available():
+                return checked_gpu(model)
+        except WorkerError as error:
+            remark = str(error)
+    return cpu_backend(model, threads), remark
 
 
 def _use_one_thread() -> None:
+    import torch
+
     torch.init_num_threads()  # Or its first use in this thread would undo the next line.
     torch.set_num_threads(1)
 

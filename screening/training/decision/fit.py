@@ -22,6 +22,7 @@ from screening.training.decision.heads import HIGH_RISK_PEAK, SPLITS, HeadExampl
 from screening.training.decision.lesion_rules import Candidates, find_candidates, fit_rule
 from screening.training.decision.thresholds import pick_thresholds
 from screening.training.inputs import Inputs
+from screening.training.quantization.quantize import with_int8
 from screening.training.recipe import DecisionRecipe
 
 
@@ -34,6 +35,8 @@ class Observation:
 def fit_decision(recipe: DecisionRecipe, inputs: Inputs, say: Callable[[str], None]) -> Model:
     dedicate_process(threads=1)
     model = ensemble(recipe.name, [inputs.models[name] for name in recipe.parts], recipe.views)
+    if recipe.int8:  # The heads learn from what they will be given.
+        model = with_int8(model, inputs.images, say)
     masked = [image for image in inputs.images if image.masks is not None]
     classes = [name for name in model.classes if any(name in (i.masks or {}) for i in masked)]
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from screening.datasets.labels import LabelledImage
+from screening.datasets.labels import LabelledImage, evenly_by_camera
 from screening.findings.anatomy import FOVEA_TO_DISC, find_anatomy
 from screening.models.architectures import build_network
 from screening.models.classifier import REDUCTION
@@ -58,7 +58,7 @@ class AnatomyTask(TrainingTask):
         self.network = build_network(network)
         folds = recipe.validation_folds
         others = [i for i in images if not has_landmarks(i) and i.fold not in folds]
-        others = _evenly_by_camera(others, recipe.most_per_camera)
+        others = evenly_by_camera(others, recipe.most_per_camera)
         self.retinas = Retinas([*filter(has_landmarks, images), *others], recipe.cache)
         self.remark = self.retinas.remark
         marked = list(filter(has_landmarks, self.retinas.images))
@@ -151,11 +151,3 @@ def _targets(retina: Retina, measured: bool) -> NDArray[np.float32]:
     fovea = np.clip((2 * FOVEA_RADIUS * radius - from_fovea) / (2 * MAP_SHRINK) + 0.5, 0, 1)
     inside = cv2.resize(retina.mask, disc.shape, interpolation=cv2.INTER_NEAREST)
     return np.asarray(np.where(inside, np.stack([disc, fovea]), 0), np.float32)
-
-
-def _evenly_by_camera(images: Sequence[LabelledImage], most: int) -> list[LabelledImage]:
-    kept = []
-    for camera in sorted({image.camera for image in images}):
-        own = [image for image in images if image.camera == camera]
-        kept += own[:: -(-len(own) // most)]
-    return kept
