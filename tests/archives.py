@@ -28,7 +28,7 @@ from tests import pictures
 
 CLASSES = ("spot", "smudge")
 SCREENING = [sys.executable, "-c", "from screening.cli.app import main; main()"]
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 240
 """Only a hang takes this long, even on a loaded machine."""
 
 

@@ -13,6 +13,7 @@ from infra.local_cluster import CHECKOUT, Node, ray_cluster
 from screening import screen_archive
 from screening.demo import diseased_retina
 from screening.job.operators import DEVICE_VARIABLE
+from screening.models.model import load_model
 from screening.results.folder import ResultsFolder
 from tests.archives import (
     PATIENCE_SECONDS,
@@ -87,7 +88,8 @@ def test_one_nodes_core_feeds_the_others_gpu_and_each_photograph_gets_its_own_re
         cut = turned[60 * (number % 3) :]  # So that a block holds frames of several sizes.
         (source / f"{number:02}.jpg").write_bytes(encode(cut.copy()) + b"WHERE")
     (source / "07 damaged.jpg").write_bytes(photograph()[:2000])
-    screen_archive(source, tmp_path / "alone", ray=False)
+    in_floats = load_model().replace(ranges=())  # As a GPU runs it.
+    screen_archive(source, tmp_path / "alone", model=in_floats, ray=False)
 
     done = run(cluster, source, tmp_path / "out")
     assert done.returncode == 0, done.stderr
